@@ -1,0 +1,3 @@
+from bev_perception.cli.main import main
+
+main()

@@ -1,0 +1,9 @@
+"""Names for the array types of signatures."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Transform = Array
+"""A rigid 4x4 float64 matrix. `a_from_b` takes points in frame b to frame a."""

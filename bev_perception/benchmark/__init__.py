@@ -1,0 +1,1 @@
+"""Timing beside a plain PyTorch baseline. Nothing in the product imports this."""

@@ -1,0 +1,153 @@
+"""Times the detector and the baseline on the same frames."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from bev_perception.arrays import Array
+from bev_perception.bags.reader import Bag
+from bev_perception.bags.replay import BagFrames
+from bev_perception.benchmark import stand_ins
+from bev_perception.benchmark.agreement import recovered
+from bev_perception.benchmark.baseline import Baseline
+from bev_perception.bevdet.config import OFFICIAL
+from bev_perception.bevdet.detector import Detector
+from bev_perception.engines.model_folder import WEIGHTS_FILE, ModelFolder
+from bev_perception.errors import PerceptionError
+from bev_perception.networks.bevdet import BevDet
+from bev_perception.networks.bevdet_import import write_model
+from bev_perception.sensors.frame import Frame
+from bev_perception.sensors.image import CompressedImage
+from bev_perception.sensors.settings import RigSettings
+from bev_perception.sensors.stamps import SECOND
+
+_THRESHOLD = 0.1
+_DISTINCT_FRAMES = 3
+_DEFAULT_MODEL = "bevdet-r50-4d-depth"
+
+
+def benchmark(model: Path | None, bag: Path | None, engine: str, seconds: float) -> dict[str, Any]:
+    frames = _frames(bag)
+    with tempfile.TemporaryDirectory() as scratch:
+        if model is None:
+            model = Path(scratch) / "model"
+            network = stand_ins.seeded_network(OFFICIAL[_DEFAULT_MODEL], frames[0])
+            write_model(network, _DEFAULT_MODEL, model)
+        folder, start = ModelFolder(model), time.perf_counter()
+        detector = Detector.load(model, len(frames[0].views), engine)
+        load_seconds = time.perf_counter() - start
+        network = BevDet(detector.config).eval()
+        network.load_state_dict(load_file(folder.path / WEIGHTS_FILE))
+
+    inputs = {"raw": [_decoded(frame) for frame in frames]}
+    if any(isinstance(view.image, CompressedImage) for view in frames[0].views):
+        inputs = {"jpeg": frames} | inputs
+    gpu, interval = detector.engine.gpu, detector.config.frame_interval
+    cases, results = [], []
+    for kind, case_frames in inputs.items():
+        boxes, ms = _time(
+            lambda frame: detector.detect(frame, _THRESHOLD).array, case_frames, interval, seconds
+        )
+        width, height = frames[0].views[0].image.size
+        results.append(boxes)
+        cases.append(
+            {
+                "name": f"{folder.metadata.name}, {detector.cameras} x {width}x{height} {kind}",
+                "ms": float(np.median(ms)),
+                "p99_ms": float(np.percentile(ms, 99)),
+                "runs": len(ms),
+                "boxes": [len(found) for found in boxes],
+                # Read before the baseline has touched the GPU.
+                "gpu_memory_mb": gpu.used_bytes() / 1e6 if gpu else None,
+            }
+        )
+    device = "cuda" if gpu and torch.cuda.is_available() else "cpu"
+    for case, case_frames, boxes in zip(cases, inputs.values(), results, strict=True):
+        case |= _baseline_figures(network, device, case_frames, boxes, seconds)
+    return {
+        "device": gpu.name if gpu else "CPU",
+        "engine": detector.engine.name,
+        "load_s": load_seconds,
+        "cases": cases,
+    }
+
+
+def table(report: dict[str, Any]) -> str:
+    lines = [f"{report['engine']} on {report['device']}, loaded in {report['load_s']:.1f} s"]
+    for case in report["cases"]:
+        memory = case["gpu_memory_mb"]
+        lines += [
+            case["name"],
+            f"  {case['ms']:.2f} ms median, {case['p99_ms']:.2f} ms p99"
+            + (f", {memory:.0f} MB in use on the GPU" if memory else ""),
+            f"  {case['baseline']}: {case['baseline_ms']:.1f} ms, "
+            f"or {case['baseline_after_preprocessing_ms']:.1f} ms without its preprocessing",
+            f"  {case['agreement']:.1%} of its boxes recovered in the worst frame",
+        ]
+    return "\n".join(lines)
+
+
+def _baseline_figures(
+    network: BevDet, device: str, frames: Sequence[Frame], ours: list[Array], seconds: float
+) -> dict[str, Any]:
+    baseline, rest_ms = Baseline(network, device), []
+
+    def detect(frame: Frame) -> Array:
+        images = baseline.preprocess(frame)
+        start = time.perf_counter()
+        boxes = baseline.detect(frame, images, _THRESHOLD)
+        rest_ms.append(1000 * (time.perf_counter() - start))
+        return boxes
+
+    theirs, ms = _time(detect, frames, network.config.frame_interval, seconds)
+    return {
+        "baseline": f"Pillow and eager FP32 PyTorch on {device}",
+        "baseline_ms": float(np.median(ms)),
+        "baseline_after_preprocessing_ms": float(np.median(rest_ms[len(frames) :])),
+        "agreement": min(map(recovered, theirs, ours)),
+    }
+
+
+def _time(
+    detect: Callable[[Frame], Array], frames: Sequence[Frame], interval: float, seconds: float
+) -> tuple[list[Array], list[float]]:
+    """The boxes of a first round, which warms up, and the milliseconds of each later call."""
+    stream = _endless(frames, interval)
+    boxes = [detect(frame) for frame in islice(stream, len(frames))]
+    ms: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while len(ms) < len(frames) or time.perf_counter() < deadline:
+        frame, start = next(stream), time.perf_counter()
+        detect(frame)
+        ms.append(1000 * (time.perf_counter() - start))
+    return boxes, ms
+
+
+def _endless(frames: Sequence[Frame], interval: float) -> Iterator[Frame]:
+    for index in count():
+        frame = frames[index % len(frames)]
+        pose = np.eye(4) if frame.odom_from_base is None else frame.odom_from_base
+        yield replace(frame, stamp_ns=round(index * interval * SECOND), odom_from_base=pose)
+
+
+def _frames(bag: Path | None) -> list[Frame]:
+    if bag is None:
+        return [stand_ins.made_frame(i, [(1600, 900)] * 6) for i in range(_DISTINCT_FRAMES)]
+    with closing(Bag(bag)) as opened:
+        frames = list(islice(BagFrames(opened, RigSettings()), _DISTINCT_FRAMES))
+    if not frames:
+        raise PerceptionError(f"{bag} gave no frame: `bev-perception replay` says why")
+    return frames
+
+
+def _decoded(frame: Frame) -> Frame:
+    return replace(frame, views=[replace(view, image=view.image.decoded()) for view in frame.views])

@@ -1,0 +1,122 @@
+"""BEVDet4D, from a frame of images to boxes."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.special import logit
+
+from bev_perception.bevdet.config import FAMILY, BevDetConfig
+from bev_perception.bevdet.detections import Detections
+from bev_perception.bevdet.geometry import CAMERA_DESCRIPTOR_SIZE, RigGeometry, saved_from_current
+from bev_perception.bevdet.history import History
+from bev_perception.bevdet.settings import SCORE_THRESHOLD
+from bev_perception.engines.engine import Engine, EngineName, add_stage, with_engine
+from bev_perception.engines.model_folder import ModelFolder
+from bev_perception.errors import InputError, PerceptionError
+from bev_perception.ops.align import align
+from bev_perception.ops.decode import decode
+from bev_perception.ops.lift_pool import lift_pool
+from bev_perception.ops.preprocess import Preprocess
+from bev_perception.ops.program import Program
+from bev_perception.ops.rotated_nms import rotated_nms
+from bev_perception.ops.top_k import top_k
+from bev_perception.sensors.frame import Frame
+from bev_perception.validation import validated
+
+
+def read_config(model: ModelFolder) -> BevDetConfig:
+    if model.metadata.family != FAMILY:
+        raise PerceptionError(f"{model.path} holds a {model.metadata.family} model, not BEVDet")
+    return validated(BevDetConfig, model.metadata.config, model.path)
+
+
+class Detector:
+    """Give it the frames of one rig in order, from one thread at a time."""
+
+    @classmethod
+    def load(cls, model: Path | str, cameras: int, engine: str = "auto") -> "Detector":
+        folder = ModelFolder(model)
+        config = read_config(folder)
+        return with_engine(EngineName(engine), lambda chosen: cls(folder, config, chosen, cameras))
+
+    def __init__(
+        self, model: ModelFolder, config: BevDetConfig, engine: Engine, cameras: int
+    ) -> None:
+        self.config, self.engine, self.cameras = config, engine, cameras
+        self.history = History(config.past_frames, config.frame_interval)
+        self._program = program = Program(engine.gpu)
+        grid, frames = config.grid, 1 + config.past_frames
+
+        self._descriptors = program.input((cameras, CAMERA_DESCRIPTOR_SIZE), np.float32)
+        self._cell_from_frustum = program.input((cameras, 3, 4), np.float32)
+        self._slots = program.input((frames,), np.int32)
+        self._saved_from_current = program.input((frames, 2, 3), np.float32)
+        self._logit_floor = program.input((1,), np.float32)
+        self._preprocess = Preprocess(
+            program, cameras, config.input_size, config.bgr_mean, config.bgr_std
+        )
+
+        inputs = {"images": self._preprocess.output}
+        if config.camera_aware:
+            inputs["descriptors"] = self._descriptors.buffer
+        depth_logits, context = add_stage(program, engine, model.stage("image"), **inputs)
+        pooled = current = stacked = lift_pool(
+            program,
+            depth_logits,
+            context,
+            self._cell_from_frustum.buffer,
+            config.depths,
+            grid.cells,
+        )
+        if config.past_frames:
+            [current] = add_stage(program, engine, model.stage("pre_process"), pooled=pooled)
+            warps = self._saved_from_current.buffer
+            stacked = align(program, current, self._slots.buffer, warps, self.history.capacity)
+        heatmap, regression = add_stage(program, engine, model.stage("bev"), stacked=stacked)
+        best = top_k(program, heatmap, self._logit_floor.buffer, config.max_boxes)
+        placement = np.array(grid.origin), grid.cell_size, grid.center_limits
+        boxes = decode(program, heatmap, regression, best, *placement)
+        keep = rotated_nms(program, boxes, np.array([*config.classes.values()]), config.nms_iou)
+        self._boxes, self._keep = program.output(boxes), program.output(keep)
+        program.prepare()
+
+        self.tensors = {
+            "images": self._preprocess.output,
+            "depth_logits": depth_logits,
+            "context": context,
+            "pooled": pooled,
+            "current": current,
+            "stacked": stacked,
+            "heatmap": heatmap,
+            "regression": regression,
+        }
+        """The last frame's intermediate results, channels last, for `Program.read`."""
+
+    def detect(self, frame: Frame, score_threshold: float = SCORE_THRESHOLD) -> Detections:
+        if len(frame.views) != self.cameras:
+            raise InputError(f"{len(frame.views)} images given to a detector of {self.cameras}")
+        if self.engine.gpu:
+            self.engine.gpu.activate()
+        self._preprocess.load([view.image for view in frame.views])
+        geometry = RigGeometry(frame.views, self.config)
+        self._descriptors.host[:] = geometry.descriptors()
+        self._cell_from_frustum.host[:] = geometry.cell_from_frustum()
+        self._logit_floor.host[:] = logit(score_threshold)
+        velocity_known = self._choose_history(frame)
+        self._program.run()
+        boxes, classes = self._boxes[self._keep], list(self.config.classes)
+        return Detections(frame.stamp_ns, frame.frame_id, classes, boxes, velocity_known)
+
+    def _choose_history(self, frame: Frame) -> bool:
+        """Returns whether the network has what it was trained to read velocities from."""
+        choice = self.history.advance(frame.stamp_ns, frame.odom_from_base)
+        # As in training, the current frame stands in for a missing past one.
+        self._slots.host[:] = choice.slot
+        self._saved_from_current.host[:] = np.eye(2, 3)
+        for index, saved in enumerate(choice.past, start=1):
+            if saved and frame.odom_from_base is not None:
+                self._slots.host[index] = saved.slot
+                self._saved_from_current.host[index] = saved_from_current(
+                    self.config.grid, saved.odom_from_base, frame.odom_from_base
+                )
+        return choice.shows_motion or not self.config.past_frames

@@ -1,0 +1,52 @@
+"""The small matrices that each frame gives the network and the operators, in float64."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bev_perception.arrays import Array, Transform
+from bev_perception.bevdet.config import BevDetConfig, Grid
+from bev_perception.ops.crop import Crop
+from bev_perception.sensors.frame import View
+from bev_perception.sensors.transform_tree import inverse
+
+CAMERA_DESCRIPTOR_SIZE = 27
+
+
+class RigGeometry:
+    def __init__(self, views: Sequence[View], config: BevDetConfig) -> None:
+        self._config = config
+        self._intrinsics = np.array([view.intrinsics for view in views])
+        self._base_from_camera = np.array([view.base_from_camera for view in views])
+        self._input_from_image = np.array(
+            [Crop(view.image.size, config.input_size).input_from_image for view in views]
+        )
+
+    def descriptors(self) -> Array:
+        """What the camera-aware depth network is told of each camera."""
+        cameras = len(self._intrinsics)
+        descriptors = np.empty((cameras, CAMERA_DESCRIPTOR_SIZE))
+        descriptors[:, :4] = self._intrinsics[:, [0, 1, 0, 1], [0, 1, 2, 2]]
+        descriptors[:, 4:10] = self._input_from_image[:, :2].reshape(cameras, 6)
+        descriptors[:, 10:15] = 1, 0, 0, 1, 1  # No BEV augmentation.
+        descriptors[:, 15:] = self._base_from_camera[:, :3].reshape(cameras, 12)
+        return descriptors
+
+    def cell_from_frustum(self) -> Array:
+        """For `lift_pool`. Feature cells run from corner to corner of the input."""
+        (width, height), (columns, rows) = self._config.input_size, self._config.feature_size
+        input_from_feature = np.diag([(width - 1) / (columns - 1), (height - 1) / (rows - 1), 1])
+        ray_from_input = np.linalg.inv(self._input_from_image @ self._intrinsics)
+        matrices = self._config.grid.cell_from_base[:3] @ self._base_from_camera
+        matrices[:, :, :3] = matrices[:, :, :3] @ ray_from_input @ input_from_feature
+        return matrices
+
+
+def saved_from_current(
+    grid: Grid, odom_from_saved: Transform, odom_from_current: Transform
+) -> Array:
+    """For `align`. As in training, z is struck out, and an index stands for its cell's corner."""
+    motion = inverse(odom_from_saved) @ odom_from_current
+    rotation = motion[:2, :2]
+    shift = (rotation @ grid.origin + motion[:2, 3] - grid.origin) / grid.cell_size
+    return np.column_stack([rotation, shift])

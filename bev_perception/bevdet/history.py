@@ -1,0 +1,57 @@
+"""Which saved BEV features stand for the past frames. The features themselves live in `align`."""
+
+from math import ceil
+from typing import NamedTuple
+
+from bev_perception.arrays import Transform
+from bev_perception.sensors.stamps import SECOND
+
+_SPACING = 30_000_000
+"""Frames closer than this are not all saved, which bounds memory at any camera rate."""
+_SCRATCH_SLOT = 0
+
+
+class Saved(NamedTuple):
+    slot: int
+    stamp_ns: int
+    odom_from_base: Transform
+
+
+class Choice(NamedTuple):
+    slot: int
+    """Where the current frame is saved."""
+    past: list[Saved | None]
+    """Newest first. None where no frame has the right age."""
+    shows_motion: bool
+    """Whether the newest past frame is as old as those of training were."""
+
+
+class History:
+    def __init__(self, past_frames: int, interval: float) -> None:
+        self._interval = round(interval * SECOND)
+        self._ages = [self._interval * (index + 1) for index in range(past_frames)]
+        self._longest_age = self._ages[-1] + self._interval // 2 if past_frames else 0
+        self._saved: list[Saved] = []
+        self.capacity = ceil(self._longest_age / _SPACING) + 2
+
+    def clear(self) -> None:
+        self._saved = []
+
+    def advance(self, stamp_ns: int, odom_from_base: Transform | None) -> Choice:
+        if self._saved and stamp_ns <= self._saved[-1].stamp_ns:
+            self.clear()
+        self._saved = [old for old in self._saved if stamp_ns - old.stamp_ns <= self._longest_age]
+        if odom_from_base is None or not self._ages:
+            return Choice(_SCRATCH_SLOT, [None] * len(self._ages), False)
+
+        past = [self._nearest(stamp_ns - age, self._interval // 2) for age in self._ages]
+        shows_motion = self._nearest(stamp_ns - self._interval, self._interval // 4) is not None
+        if self._saved and stamp_ns - self._saved[-1].stamp_ns < _SPACING:
+            return Choice(_SCRATCH_SLOT, past, shows_motion)
+        slot = min(set(range(1, self.capacity)).difference(old.slot for old in self._saved))
+        self._saved.append(Saved(slot, stamp_ns, odom_from_base))
+        return Choice(slot, past, shows_motion)
+
+    def _nearest(self, stamp_ns: int, tolerance: int) -> Saved | None:
+        near = (old for old in self._saved if abs(old.stamp_ns - stamp_ns) < tolerance)
+        return min(near, key=lambda old: abs(old.stamp_ns - stamp_ns), default=None)

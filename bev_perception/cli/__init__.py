@@ -1,0 +1,1 @@
+"""The bev-perception command."""

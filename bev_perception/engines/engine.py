@@ -1,0 +1,88 @@
+"""The interface of an engine, and the choice between them."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Mapping
+from enum import Enum
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from bev_perception import extras
+from bev_perception.engines.model_folder import Stage
+from bev_perception.engines.self_check import run_check
+from bev_perception.errors import PerceptionError
+from bev_perception.ops.program import Buffer, Program, Step
+
+if TYPE_CHECKING:
+    from bev_perception.ops.gpu import Gpu
+
+Pipeline = TypeVar("Pipeline")
+logger = logging.getLogger(__name__)
+
+
+class EngineName(str, Enum):
+    AUTO = "auto"
+    TENSORRT = "tensorrt"
+    TORCH = "torch"
+    ONNXRUNTIME = "onnxruntime"
+
+
+class Engine(Protocol):
+    name: str
+    gpu: Gpu | None
+
+    def bind(
+        self, stage: Stage, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]
+    ) -> Step:
+        """A step that fills `outputs`. Once it has run, a CUDA graph can capture it."""
+
+
+def add_stage(program: Program, engine: Engine, stage: Stage, **inputs: Buffer) -> list[Buffer]:
+    """Check a network stage and append it to the program. Returns its outputs."""
+    given = {name: buffer.shape[1:] for name, buffer in inputs.items()}
+    wanted = {name: port.shape for name, port in stage.signature.inputs.items()}
+    if given != wanted:
+        raise PerceptionError(f"{stage.onnx_path} takes {wanted}, but its config gives {given}")
+    batch = next(iter(inputs.values())).shape[0]
+    outputs = {
+        name: program.zeros((batch, *port.shape), program.real)
+        for name, port in stage.signature.outputs.items()
+    }
+    step = engine.bind(stage, inputs, outputs)
+    run_check(stage, step, inputs, outputs)
+    program.add(step)
+    return list(outputs.values())
+
+
+def with_engine(name: EngineName, build: Callable[[Engine], Pipeline]) -> Pipeline:
+    """Build a pipeline on that engine. Only `auto` ever tries another."""
+    if name != EngineName.AUTO:
+        engine = _open(name)
+        pipeline = build(engine)
+        logger.info("Using %s on %s", engine.name, engine.gpu.name if engine.gpu else "the CPU")
+        return pipeline
+    for candidate in (EngineName.TENSORRT, EngineName.TORCH):
+        try:
+            return with_engine(candidate, build)
+        except Exception as error:  # Drivers and libraries fail in many ways.
+            logger.warning("Not using %s: %s", candidate.value, error)
+    return with_engine(EngineName.ONNXRUNTIME, build)
+
+
+def _open(name: EngineName) -> Engine:
+    if name == EngineName.ONNXRUNTIME:
+        from bev_perception.engines.onnxruntime_engine import OnnxRuntimeEngine
+
+        return OnnxRuntimeEngine()
+    with extras.installed_by(extras.CUDA):
+        from bev_perception.ops.gpu import Gpu
+    gpu = Gpu()
+    if name == EngineName.TENSORRT:
+        with extras.installed_by(extras.CUDA):
+            from bev_perception.engines.tensorrt_engine import TensorRtEngine
+
+        return TensorRtEngine(gpu)
+    with extras.installed_by(extras.TORCH):
+        from bev_perception.engines.torch_engine import TorchEngine
+
+    return TorchEngine(gpu)

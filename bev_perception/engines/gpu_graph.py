@@ -1,0 +1,56 @@
+"""The graph that both GPU engines run: a stage in FP16 with a fixed batch."""
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import TensorProto, helper, numpy_helper
+
+from bev_perception.engines.model_folder import Stage
+from bev_perception.errors import PerceptionError
+
+
+def gpu_graph(stage: Stage, batch: int) -> onnx.ModelProto:
+    try:
+        model = onnx.load(stage.onnx_path)
+    except DecodeError as error:
+        raise PerceptionError(f"{stage.onnx_path} cannot be loaded: {error}") from error
+    graph = model.graph
+    ports = stage.signature.inputs | stage.signature.outputs
+    del graph.value_info[:]
+    for port in (*graph.input, *graph.output):
+        port.type.tensor_type.shape.dim[0].dim_value = batch
+        if not ports[port.name].precise:
+            port.type.tensor_type.elem_type = TensorProto.FLOAT16
+    _spread_half(graph, {name for name, port in stage.signature.inputs.items() if not port.precise})
+    return model
+
+
+def _spread_half(graph: onnx.GraphProto, half: set[str]) -> None:
+    """Whatever depends on a tensor of `half` becomes FP16, and so do its other operands."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    nodes: list[onnx.NodeProto] = []
+    for node in graph.node:
+        if half.intersection(node.input):
+            # Resize's other inputs are coordinates, which ONNX wants in FP32.
+            operands = node.input[:1] if node.op_type == "Resize" else list(node.input)
+            for position, name in enumerate(operands):
+                constant = constants.get(name)
+                if not name or name in half:
+                    continue
+                if constant is not None and constant.data_type != TensorProto.FLOAT:
+                    continue
+                node.input[position] = copy = f"{name}.half"
+                if copy in half:
+                    continue
+                half.add(copy)
+                if constant is None:
+                    nodes.append(helper.make_node("Cast", [name], [copy], to=TensorProto.FLOAT16))
+                else:
+                    values = numpy_helper.to_array(constant).astype(np.float16)
+                    constants[copy] = numpy_helper.from_array(values, copy)
+            half.update(node.output)
+        nodes.append(node)
+    used = {name for node in nodes for name in node.input}
+    del graph.node[:], graph.initializer[:]
+    graph.node.extend(nodes)
+    graph.initializer.extend(tensor for name, tensor in constants.items() if name in used)

@@ -1,0 +1,82 @@
+"""The model folder: model.json, and an ONNX file and a self-check for each stage."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import PositiveInt
+
+from bev_perception.errors import PerceptionError
+from bev_perception.validation import Record, validated
+
+FORMAT_VERSION = 1
+METADATA_FILE = "model.json"
+WEIGHTS_FILE = "weights.safetensors"
+
+
+class Port(Record):
+    shape: tuple[PositiveInt, ...]
+    """Without the leading batch axis."""
+    precise: bool = False
+    """Stays FP32 on a GPU, as does everything computed from such inputs alone."""
+
+
+class Signature(Record):
+    inputs: dict[str, Port]
+    outputs: dict[str, Port]
+
+
+class Metadata(Record):
+    format_version: int = FORMAT_VERSION
+    family: str
+    name: str
+    config: dict[str, Any]
+    """Read by the family's pipeline."""
+    stages: dict[str, Signature]
+
+
+@dataclass(frozen=True)
+class Stage:
+    folder: Path
+    name: str
+    signature: Signature
+
+    @property
+    def onnx_path(self) -> Path:
+        return self.folder / f"{self.name}.onnx"
+
+    @property
+    def check_path(self) -> Path:
+        return self.folder / f"{self.name}.check.npz"
+
+
+class ModelFolder:
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).expanduser()
+        file = self.path / METADATA_FILE
+        if not file.is_file():
+            raise PerceptionError(
+                f"{self.path} is not a model folder: it has no {METADATA_FILE}. "
+                "Make one with `bev-perception import CHECKPOINT -o MODEL`"
+            )
+        try:
+            values = json.loads(file.read_bytes())
+            version = values["format_version"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise PerceptionError(f"{file} is damaged: {error}") from error
+        if version != FORMAT_VERSION:
+            raise PerceptionError(
+                f"{file} has format version {version}, and this release reads {FORMAT_VERSION}: "
+                "upgrade bev_perception"
+            )
+        self.metadata = validated(Metadata, values, file)
+        for stage in map(self.stage, self.metadata.stages):
+            for path in (stage.onnx_path, stage.check_path):
+                if not path.is_file():
+                    raise PerceptionError(f"{path} is missing: import the checkpoint again")
+
+    def stage(self, name: str) -> Stage:
+        if name not in self.metadata.stages:
+            raise PerceptionError(f"{self.path / METADATA_FILE} lists no stage {name!r}")
+        return Stage(self.path, name, self.metadata.stages[name])

@@ -1,0 +1,40 @@
+"""Runs stages on the CPU in FP32."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import onnxruntime
+
+from bev_perception.engines.model_folder import Stage
+from bev_perception.errors import PerceptionError
+from bev_perception.ops.program import Buffer, Program, Step
+
+if TYPE_CHECKING:
+    from bev_perception.ops.gpu import Gpu
+
+
+class OnnxRuntimeEngine:
+    name = "onnxruntime"
+    gpu: Gpu | None = None
+
+    def bind(
+        self, stage: Stage, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]
+    ) -> Step:
+        options = onnxruntime.SessionOptions()
+        # Stages take turns, and a spinning thread pool would take cores from the next one.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        try:
+            session = onnxruntime.InferenceSession(
+                stage.onnx_path, options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # ONNX Runtime's errors share no narrower class.
+            raise PerceptionError(f"{stage.onnx_path} cannot be loaded: {error}") from error
+
+        def run() -> None:
+            results = session.run(list(outputs), dict(inputs))
+            for buffer, result in zip(outputs.values(), results, strict=True):
+                Program.write(buffer, result)
+
+        return run

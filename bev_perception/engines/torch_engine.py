@@ -1,0 +1,44 @@
+"""Runs stages on any CUDA GPU with PyTorch and cuDNN, in FP16."""
+
+from collections.abc import Mapping
+
+import torch
+
+from bev_perception.engines.gpu_graph import gpu_graph
+from bev_perception.engines.model_folder import Stage
+from bev_perception.engines.torch_graph import TorchGraph
+from bev_perception.errors import PerceptionError
+from bev_perception.ops.gpu import Gpu
+from bev_perception.ops.program import Buffer, Step
+
+
+class TorchEngine:
+    name = "torch"
+
+    def __init__(self, gpu: Gpu) -> None:
+        if not torch.cuda.is_available():
+            raise PerceptionError(f"PyTorch {torch.__version__} cannot use this GPU")
+        self.gpu: Gpu | None = gpu
+        self._stream = torch.cuda.ExternalStream(gpu.stream_handle, device=0)
+        # The CUDA graph keeps the addresses of temporaries, so no other tensor may reuse them.
+        self._temporaries = torch.cuda.MemPool()
+
+    def bind(
+        self, stage: Stage, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]
+    ) -> Step:
+        sources, targets = (
+            {name: torch.as_tensor(buffer, device="cuda:0") for name, buffer in ports.items()}
+            for ports in (inputs, outputs)
+        )
+        batch = len(next(iter(sources.values())))
+        with torch.cuda.stream(self._stream):
+            graph = TorchGraph(gpu_graph(stage, batch).graph, "cuda:0")
+            graph(sources)  # cuDNN and cuBLAS set themselves up outside the pool.
+        torch.cuda.empty_cache()
+
+        def run() -> None:
+            with torch.cuda.stream(self._stream), torch.cuda.use_mem_pool(self._temporaries, 0):
+                for name, result in graph(sources).items():
+                    targets[name].copy_(result)
+
+        return run

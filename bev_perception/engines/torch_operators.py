@@ -1,0 +1,104 @@
+"""The ONNX operators of this package's networks, as PyTorch functions.
+
+Only the forms that the exporter writes are covered. A stage's self-check catches any other.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from bev_perception.errors import PerceptionError
+
+Attributes = dict[str, Any]
+
+
+def operator(op_type: str, attributes: Attributes) -> Callable[..., Tensor]:
+    match op_type:
+        case "Add":
+            return torch.add
+        case "BatchNormalization":
+            return lambda x, scale, shift, mean, variance: functional.batch_norm(
+                x, mean, variance, scale, shift, eps=attributes.get("epsilon", 1e-5)
+            )
+        case "Cast":
+            return Tensor.half
+        case "Concat":
+            return lambda *parts: torch.cat(parts, attributes["axis"])
+        case "Conv":
+            return lambda x, weight, bias=None: torch.conv2d(x, weight, bias, *_window(attributes))
+        case "Gemm":
+            return functional.linear
+        case "MaxPool":
+            stride, padding, dilation, _ = _window(attributes)
+            return lambda x: torch.max_pool2d(
+                x, attributes["kernel_shape"], stride, padding, dilation
+            )
+        case "Mul":
+            return torch.mul
+        case "ReduceMean":
+            return partial(torch.mean, keepdim=bool(attributes.get("keepdims", 1)))
+        case "Relu":
+            return torch.relu
+        case "Resize":
+            return partial(_resize, attributes)
+        case "Sigmoid":
+            return torch.sigmoid
+        case "Slice":
+            return _slice
+        case "Transpose":
+            return lambda x: x.permute(attributes["perm"])
+        case "Unsqueeze":
+            return _unsqueeze
+    raise PerceptionError(f"the torch engine cannot run the ONNX operator {op_type}")
+
+
+def convolve_add_relu(attributes: Attributes) -> Callable[..., Tensor]:
+    window = _window(attributes)
+
+    def run(x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None) -> Tensor:
+        if not x.is_cuda:
+            plain = torch.conv2d(x, weight, bias, *window)
+            return torch.relu(plain if residual is None else plain + residual)
+        if residual is None:
+            return torch.cudnn_convolution_relu(x, weight, bias, *window)
+        return torch.cudnn_convolution_add_relu(x, weight, residual, 1, bias, *window)
+
+    return run
+
+
+def _window(attributes: Attributes) -> tuple[list[int], list[int], list[int], int]:
+    """Stride, padding, dilation and groups."""
+    return (
+        attributes.get("strides", [1, 1]),
+        attributes.get("pads", [0, 0])[:2],
+        attributes.get("dilations", [1, 1]),
+        attributes.get("group", 1),
+    )
+
+
+def _resize(attributes: Attributes, x: Tensor, _region: None, scales: list[float]) -> Tensor:
+    if attributes["mode"] == b"nearest":
+        resized = functional.interpolate(x, scale_factor=scales[2:])
+    else:
+        corners = attributes["coordinate_transformation_mode"] == b"align_corners"
+        resized = functional.interpolate(x, None, scales[2:], "bilinear", corners)
+    # A 1x1 map has no layout to pass on.
+    return resized.contiguous(memory_format=torch.channels_last)
+
+
+def _slice(
+    x: Tensor, starts: list[int], ends: list[int], axes: list[int], _steps: object = None
+) -> Tensor:
+    for start, end, axis in zip(starts, ends, axes, strict=True):
+        x = x.narrow(axis, start, min(end, x.shape[axis]) - start)
+    return x
+
+
+def _unsqueeze(x: Tensor, axes: list[int]) -> Tensor:
+    for axis in sorted(axes):
+        x = x.unsqueeze(axis)
+    return x

@@ -1,0 +1,19 @@
+"""Optional dependencies, and the commands that install them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from bev_perception.errors import PerceptionError
+
+TORCH = "pip install '.[torch]' in the bev_perception checkout"
+CUDA = "pip install '.[cuda13]' (or '.[cuda12]') in the bev_perception checkout"
+TENSORRT = "pip install tensorrt (or tensorrt-rtx)"
+
+
+@contextmanager
+def installed_by(command: str) -> Iterator[None]:
+    """Turn a failed import into a message with the command that mends it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise PerceptionError(f"{error.name} is not installed: run {command}") from error

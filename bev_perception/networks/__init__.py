@@ -1,0 +1,1 @@
+"""PyTorch definitions, checkpoint import and ONNX export."""

@@ -1,0 +1,60 @@
+"""How BEVDet fits an image to its network: scale to the width, keep the bottom rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bev_perception.arrays import Array
+
+_PRECISION_BITS = 22
+
+
+@dataclass(frozen=True)
+class Crop:
+    source_size: tuple[int, int]
+    size: tuple[int, int]
+
+    @property
+    def scale(self) -> float:
+        return self.size[0] / self.source_size[0]
+
+    @property
+    def resized_size(self) -> tuple[int, int]:
+        # Training truncates, so some widths come out a column short. It is then black.
+        width, height = (max(int(side * self.scale), 1) for side in self.source_size)
+        return width, height
+
+    @property
+    def top(self) -> int:
+        """The first resized row kept. If negative, black rows are added above."""
+        return self.resized_size[1] - self.size[1]
+
+    @property
+    def input_from_image(self) -> Array:
+        """The map of pixel coordinates that training assumes."""
+        return np.array([[self.scale, 0, 0], [0, self.scale, -self.top], [0, 0, 1]])
+
+    def column_taps(self) -> Array:
+        return _taps(self.source_size[0], self.resized_size[0], np.arange(self.size[0]))
+
+    def row_taps(self) -> Array:
+        return _taps(self.source_size[1], self.resized_size[1], np.arange(self.size[1]) + self.top)
+
+
+def _taps(source: int, resized: int, positions: Array) -> Array:
+    """Pillow's fixed-point, antialiased bicubic filter along one axis.
+
+    Column i holds the first source index, the index past the last, and the weights of positions[i].
+    """
+    scale = source / resized
+    stretch = max(scale, 1.0)
+    centre = (np.clip(positions, 0, resized - 1) + 0.5) * scale
+    first = np.maximum((centre - 2 * stretch + 0.5).astype(int), 0)
+    end = np.minimum((centre + 2 * stretch + 0.5).astype(int), source)
+    index = first + np.arange((end - first).max())[:, None]
+    x = np.abs((index - centre + 0.5) * (1 / stretch))
+    weights = np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, (((x - 5) * x + 8) * x - 4) * -0.5)
+    weights *= (x < 2) & (index < end)
+    weights = weights / weights.sum(axis=0) * (1 << _PRECISION_BITS)
+    weights *= (positions >= 0) & (positions < resized)
+    return np.vstack([first, end, np.trunc(weights + np.copysign(0.5, weights))]).astype(np.int32)

@@ -1,0 +1,139 @@
+"""One CUDA device and stream: memory, kernel launches and graphs."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver
+from cuda.core import Device, LaunchConfig, launch
+from numpy.typing import DTypeLike
+
+from bev_perception.arrays import Array
+from bev_perception.errors import PerceptionError
+from bev_perception.ops.compiler import compile_plugin
+from bev_perception.ops.program import Buffer, Step
+
+Extent = int | tuple[int, ...]
+
+
+def _checked(result: tuple[Any, ...]) -> Any:
+    status, *values = result
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise PerceptionError(f"CUDA failed with {status.name}")
+    return values[0] if len(values) == 1 else values
+
+
+class DeviceArray:
+    """A contiguous array on the GPU. Copies are queued on the GPU's stream."""
+
+    def __init__(self, gpu: Gpu, shape: tuple[int, ...], dtype: DTypeLike) -> None:
+        self.gpu, self.shape, self.dtype = gpu, shape, np.dtype(dtype)
+        self.nbytes = math.prod(shape) * self.dtype.itemsize
+        self.pointer = int(_checked(driver.cuMemAlloc(max(self.nbytes, 1))))
+        weakref.finalize(self, driver.cuMemFree, self.pointer).atexit = False
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        data = self.pointer, False
+        return {"shape": self.shape, "typestr": self.dtype.str, "data": data, "version": 3}
+
+    def upload(self, host: Array) -> None:
+        """Copy a contiguous array to the start of this one."""
+        assert host.flags.c_contiguous
+        assert host.nbytes <= self.nbytes
+        source, stream = host.ctypes.data, self.gpu.stream_handle
+        _checked(driver.cuMemcpyHtoDAsync(self.pointer, source, host.nbytes, stream))
+
+    def download(self, host: Array) -> None:
+        assert host.nbytes == self.nbytes
+        target, stream = host.ctypes.data, self.gpu.stream_handle
+        _checked(driver.cuMemcpyDtoHAsync(target, self.pointer, self.nbytes, stream))
+
+
+class Plugin:
+    """A compiled file of plugins/."""
+
+    def __init__(self, gpu: Gpu, code: Any) -> None:
+        self._gpu, self._code = gpu, code
+
+    def step(self, name: str, blocks: Extent, threads: Extent, *arguments: Buffer | float) -> Step:
+        """A launch of one kernel. Python's ints and floats are passed in 32 bits."""
+        kernel, config = self._code.get_kernel(name), LaunchConfig(grid=blocks, block=threads)
+        return lambda: launch(self._gpu.stream, config, kernel, *map(_kernel_argument, arguments))
+
+
+def _kernel_argument(value: Buffer | float) -> object:
+    if isinstance(value, DeviceArray):
+        return value.pointer
+    return np.int32(value) if isinstance(value, int) else np.float32(value)
+
+
+class Gpu:
+    """The first device of CUDA_VISIBLE_DEVICES."""
+
+    def __init__(self) -> None:
+        try:
+            _checked(driver.cuInit(0))
+        except (RuntimeError, PerceptionError) as error:
+            raise PerceptionError("no CUDA GPU and driver were found") from error
+        self._device = Device(0)
+        self.activate()
+        self.stream = self._device.create_stream()
+        self.stream_handle = int(self.stream.handle)
+        self.name: str = self._device.name
+        self.architecture = "sm_{}{}".format(*self._device.compute_capability)
+        self.driver_version: int = _checked(driver.cuDriverGetVersion())
+
+    def activate(self) -> None:
+        """Each thread must call this before it uses the GPU."""
+        self._device.set_current()
+
+    def wait(self) -> None:
+        _checked(driver.cuStreamSynchronize(self.stream_handle))
+
+    def used_bytes(self) -> int:
+        """Of the whole device, with every context and process on it."""
+        free, total = _checked(driver.cuMemGetInfo())
+        return total - free
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
+        array = DeviceArray(self, shape, dtype)
+        _checked(driver.cuMemsetD8Async(array.pointer, 0, array.nbytes, self.stream_handle))
+        return array
+
+    def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        """Zeroed host memory that a graph can copy to and from."""
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        pointer = int(_checked(driver.cuMemAllocHost(max(size, 1))))
+        memory = (ctypes.c_char * size).from_address(pointer)
+        weakref.finalize(memory, driver.cuMemFreeHost, pointer).atexit = False
+        ctypes.memset(pointer, 0, size)
+        return np.frombuffer(memoryview(memory), dtype).reshape(shape)
+
+    def plugin(self, name: str, **constants: int) -> Plugin:
+        return Plugin(self, compile_plugin(name, constants, self.architecture))
+
+    def capture(self, steps: Sequence[Step]) -> Step:
+        """Record the steps as a CUDA graph, and return its launch."""
+        # Relaxed, so that the garbage collector may free unrelated memory meanwhile.
+        mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        _checked(driver.cuStreamBeginCapture(self.stream_handle, mode))
+        try:
+            for step in steps:
+                step()
+        finally:
+            captured = driver.cuStreamEndCapture(self.stream_handle)
+        graph = _checked(captured)
+        executable = _checked(driver.cuGraphInstantiate(graph, 0))
+        _checked(driver.cuGraphDestroy(graph))
+
+        def replay() -> None:
+            _checked(driver.cuGraphLaunch(executable, self.stream_handle))
+
+        weakref.finalize(replay, driver.cuGraphExecDestroy, executable).atexit = False
+        return replay

@@ -1,0 +1,22 @@
+"""Gives Fast DDS buffers that hold a set of raw images, unless the user has configured it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+CONFIG = Path(__file__).parents[1] / "config"
+# Fast DDS 2 reads the first, and Fast DDS 3 the second.
+_PROFILE_VARIABLES = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
+_DEFAULT_FILES = "DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml"
+
+
+def profile_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    """What to add to the environment before rclpy starts."""
+    users_own = (*_PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS", "ROS_DISCOVERY_SERVER")
+    if any(map(environment.get, users_own)) or any(Path(name).exists() for name in _DEFAULT_FILES):
+        return {}
+    # A UDP transport of ours would reach past the one that ROS restricts to this host.
+    local = environment.get("ROS_LOCALHOST_ONLY") == "1" or (
+        environment.get("ROS_AUTOMATIC_DISCOVERY_RANGE") == "LOCALHOST"
+    )
+    profile = CONFIG / ("fastdds_localhost.xml" if local else "fastdds.xml")
+    return dict.fromkeys(_PROFILE_VARIABLES, str(profile))

@@ -1,0 +1,11 @@
+"""Time, as integer nanoseconds."""
+
+from typing import Any
+
+SECOND = 1_000_000_000
+REWIND = 3 * SECOND // 4
+"""A stream that steps back by more than this has restarted. Less is a late message."""
+
+
+def stamp_ns(message: Any) -> int:
+    return message.header.stamp.sec * SECOND + message.header.stamp.nanosec

@@ -1,0 +1,24 @@
+"""ROS conventions for the names of a camera's topics."""
+
+from dataclasses import dataclass
+
+COMPRESSED = "/compressed"
+
+
+@dataclass(frozen=True)
+class CameraTopics:
+    image: str
+    info: str
+
+    @property
+    def rectified(self) -> bool:
+        return "rect" in self.image.removesuffix(COMPRESSED).rpartition("/")[2]
+
+
+def sibling_info_topic(image_topic: str) -> str:
+    namespace, slash, _ = image_topic.removesuffix(COMPRESSED).rpartition("/")
+    return f"{namespace}{slash}camera_info"
+
+
+def is_compressed(image_topic: str) -> bool:
+    return image_topic.endswith("compressed")

@@ -1,0 +1,30 @@
+# The parameters of the bevdet4d node, at their defaults. `bev-perception replay --params` reads
+# the same file.
+/**:
+  ros__parameters:
+    # The folder that `bev-perception import` made. `model:=DIR` and `--model` override it.
+    model: ""
+    # auto, tensorrt, torch or onnxruntime.
+    engine: auto
+    # Boxes must score above this. nuScenes results use 0.1.
+    score_threshold: 0.3
+
+    # One topic for each camera, in any order. TOPIC/compressed is used if TOPIC is silent.
+    image_topics:
+      - /cam_front_left/image_raw
+      - /cam_front/image_raw
+      - /cam_front_right/image_raw
+      - /cam_back_left/image_raw
+      - /cam_back/image_raw
+      - /cam_back_right/image_raw
+    # Needed only if CameraInfo is not on the camera_info beside each image topic.
+    # info_topics: [/cam_front_left/info, ...]
+
+    # Seconds by which the stamps of one set of images may differ.
+    max_skew: 0.1
+
+    # The frame of the boxes, at ground level. Empty: base_link, or what carries the cameras.
+    base_frame: ""
+    # The frame in which the vehicle moves smoothly. Empty: odom, or the first that it moves in.
+    # For a rig that stands still, give the base frame.
+    odom_frame: ""

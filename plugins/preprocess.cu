@@ -1,0 +1,56 @@
+// Pillow's two-pass resize, the crop and the normalisation. See ops/preprocess.py.
+#include "half.cuh"
+
+// Tap tables are [first, end, weights...][output position], from ops/crop.py.
+struct Source {
+  const unsigned char* pixels;
+  const int *column_taps, *row_taps;
+  long long row_bytes, pixel_bytes, red, green, blue;
+};
+
+constexpr int PRECISION = 22, ROUNDING = 1 << (PRECISION - 1), CHUNK = 64;
+
+__device__ unsigned char to_byte(int sum) { return min(max(sum >> PRECISION, 0), 255); }
+
+// A block makes one tile. The rows of the horizontal pass go through shared memory, CHUNK at a
+// time, so the scale has no limit.
+extern "C" __global__ void preprocess(const Source* sources, const float* mean_and_std, int width,
+                                      int height, Half* output) {
+  __shared__ uchar4 narrowed[CHUNK][TILE_COLUMNS];
+  const Source source = sources[blockIdx.z];
+  const int top = blockIdx.y * TILE_ROWS, bottom = min(top + TILE_ROWS, height) - 1;
+  const int column = blockIdx.x * TILE_COLUMNS + threadIdx.x, row = top + threadIdx.y;
+  const int* across = source.column_taps + min(column, width - 1);
+  const int* down = source.row_taps + min(row, bottom);
+  const int first_column = across[0], columns = across[width] - first_column;
+  const int first_row = down[0], end_row = down[height];
+  const int tile_end = source.row_taps[height + bottom];
+
+  int bgr[3] = {ROUNDING, ROUNDING, ROUNDING};
+  for (int start = source.row_taps[top]; start < tile_end; start += CHUNK) {
+    const int end = min(start + CHUNK, tile_end);
+    for (int y = start + threadIdx.y; y < end; y += TILE_ROWS) {
+      const unsigned char* pixel =
+          source.pixels + y * source.row_bytes + first_column * source.pixel_bytes;
+      int blue = ROUNDING, green = ROUNDING, red = ROUNDING;
+      for (int tap = 0; tap < columns; ++tap, pixel += source.pixel_bytes) {
+        const int weight = __ldg(across + (2 + tap) * width);
+        blue += weight * __ldg(pixel + source.blue);
+        green += weight * __ldg(pixel + source.green);
+        red += weight * __ldg(pixel + source.red);
+      }
+      narrowed[y - start][threadIdx.x] = {to_byte(blue), to_byte(green), to_byte(red), 0};
+    }
+    __syncthreads();
+    for (int y = max(start, first_row); y < min(end, end_row); ++y) {
+      const int weight = __ldg(down + (2 + y - first_row) * height);
+      const uchar4 pixel = narrowed[y - start][threadIdx.x];
+      bgr[0] += weight * pixel.x, bgr[1] += weight * pixel.y, bgr[2] += weight * pixel.z;
+    }
+    __syncthreads();
+  }
+
+  if (column >= width || row >= height) return;
+  output += ((blockIdx.z * height + row) * width + column) * 3;
+  for (int c = 0; c < 3; ++c) output[c] = (to_byte(bgr[c]) - mean_and_std[c]) / mean_and_std[3 + c];
+}

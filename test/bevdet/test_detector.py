@@ -1,0 +1,98 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from bev_perception.benchmark.agreement import recovered
+from bev_perception.benchmark.baseline import Baseline
+from bev_perception.benchmark.stand_ins import made_frame
+from bev_perception.bevdet.detector import Detector
+from bev_perception.errors import InputError
+from bev_perception.sensors.image import CompressedImage
+from test import small_models
+from test.drives import MS, Drive
+from test.small_models import SIZE
+
+RIGS = {
+    "one": [SIZE],
+    "six": [SIZE] * 6,
+    "mixed": [(640, 480), (333, 187), (100, 90), (800, 200), (161, 64), SIZE, SIZE, SIZE],
+}
+
+
+@pytest.mark.parametrize("rig", RIGS)
+@pytest.mark.parametrize("name", small_models.CONFIGS)
+def test_boxes_are_those_of_plain_pytorch(small_model, engine, name, rig):
+    detector = Detector.load(small_model(name), len(RIGS[rig]), engine)
+    baseline = Baseline(small_models.network(name), "cpu")
+    for index in range(4):
+        frame = made_frame(index, RIGS[rig])
+        expected = baseline.detect(frame, baseline.preprocess(frame), 0.02)
+        actual = detector.detect(frame, 0.02).array
+        assert len(expected) > 10
+        assert min(recovered(expected, actual), recovered(actual, expected)) >= 0.9
+
+
+def last_boxes(detector, frames):
+    detector.history.clear()
+    return [detector.detect(frame, 0.05) for frame in frames][-1].array
+
+
+def test_frames_between_the_half_seconds_change_nothing(small_model, engine):
+    detector = Detector.load(small_model(), 3, engine)
+    frames = list(Drive(sets=31, period=50 * MS).frames())
+    expected = last_boxes(detector, frames[::10])
+    assert len(expected) > 10
+    assert last_boxes(detector, frames).tobytes() == expected.tobytes()
+    standing = [replace(frame, odom_from_base=np.eye(4)) for frame in frames[::10]]
+    assert recovered(expected, last_boxes(detector, standing)) < 0.5
+
+
+def test_velocity_is_unknown_without_a_frame_half_a_second_old(small_model):
+    detector = Detector.load(small_model(), 3, "onnxruntime")
+    frames = list(Drive(sets=9).frames())
+    frames[2] = replace(frames[2], odom_from_base=None)
+    results = [detector.detect(frames[index], 0.05) for index in (0, 1, 2, 3, 4, 7, 8, 0)]
+    known = [{box.velocity is not None for box in result} for result in results]
+    assert known == [{bool(flag)} for flag in (0, 1, 0, 0, 1, 0, 1, 0)]
+    assert results[-1].array.tobytes() == results[0].array.tobytes()
+
+
+def test_a_refused_frame_leaves_no_trace(small_model, engine):
+    detector = Detector.load(small_model(), 3, engine)
+    first, second = Drive(sets=2).frames()
+    expected = last_boxes(detector, [first, second])
+    detector.detect(first)
+    broken = replace(second.views[0], image=CompressedImage(b"", SIZE))
+    for views in (second.views[:2], [*second.views[1:], broken]):
+        with pytest.raises(InputError):
+            detector.detect(replace(second, views=views))
+    assert detector.detect(second, 0.05).array.tobytes() == expected.tobytes()
+
+
+def test_thresholds_at_the_ends_of_their_range(small_model, engine):
+    detector, frame = Detector.load(small_model(), 6, engine), made_frame(0, RIGS["six"])
+    everything, some, nothing = (detector.detect(frame, threshold) for threshold in (0, 0.12, 1))
+    assert len(everything) > len(some) > len(nothing) == 0
+    assert list(some) == [box for box in everything if box.score > 0.12]
+
+
+@pytest.mark.gpu
+def test_a_frame_is_one_graph_and_allocates_nothing(gpu, small_model, engine, monkeypatch):
+    if engine == "onnxruntime":
+        pytest.skip("runs on the CPU")
+    from cuda.bindings import driver
+
+    detector = Detector.load(small_model(), 3, engine)
+    first, *frames = Drive(sets=40).frames()
+    detector.detect(first)
+    calls = []
+
+    def counted(name, function):
+        return lambda *arguments: (calls.append(name), function(*arguments))[1]
+
+    for name in ("cuGraphLaunch", "cuStreamSynchronize", "cuMemAlloc", "cuMemcpyDtoHAsync"):
+        monkeypatch.setattr(driver, name, counted(name, getattr(driver, name)))
+    for frame in frames:
+        detector.detect(frame)
+    assert calls == ["cuGraphLaunch", "cuStreamSynchronize"] * len(frames)

@@ -1,0 +1,66 @@
+import json
+import shutil
+
+import onnx
+import pytest
+from onnx import numpy_helper
+
+from bev_perception.bevdet.detector import Detector
+from bev_perception.errors import PerceptionError
+from test.command import bev_perception
+
+
+@pytest.fixture
+def model(small_model, tmp_path):
+    return shutil.copytree(small_model(), tmp_path / "model")
+
+
+def test_wrong_weights_fail_the_self_check(model, engine):
+    stage = onnx.load(model / "pre_process.onnx")
+    weights = next(tensor for tensor in stage.graph.initializer if len(tensor.dims) == 4)
+    weights.CopyFrom(numpy_helper.from_array(-numpy_helper.to_array(weights), weights.name))
+    onnx.save(stage, model / "pre_process.onnx")
+    with pytest.raises(PerceptionError, match=r"pre_process\.onnx failed its self-check"):
+        Detector.load(model, 2, engine)
+
+
+@pytest.mark.parametrize("file", ["model.json", "bev.onnx", "image.check.npz"])
+def test_a_cut_or_missing_file_is_named(model, engine, file):
+    (model / file).write_bytes((model / file).read_bytes()[:999])
+    with pytest.raises(PerceptionError, match=file):
+        Detector.load(model, 2, engine)
+    (model / file).unlink()
+    with pytest.raises(PerceptionError, match=file):
+        Detector.load(model, 2, engine)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format_version": 2}, "format version 2.*upgrade"),
+        ({"family": "other"}, "not BEVDet"),
+        ({"config": {"depth_bins": 0}}, "depth_bins"),
+        ({"config": {}}, "its config gives"),
+    ],
+)
+def test_metadata_at_fault(model, change, message):
+    metadata = json.loads((model / "model.json").read_text())
+    (model / "model.json").write_text(json.dumps(metadata | change))
+    with pytest.raises(PerceptionError, match=message):
+        Detector.load(model, 2, "onnxruntime")
+
+
+def test_auto_says_what_it_passed_over_and_a_named_engine_never_falls_back(model, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    auto = bev_perception("build", model)
+    assert auto.returncode == 0
+    assert auto.stderr.splitlines()[:3] == [
+        "Not using tensorrt: no CUDA GPU and driver were found",
+        "Not using torch: no CUDA GPU and driver were found",
+        "Using onnxruntime on the CPU",
+    ]
+    named = bev_perception("build", model, "--engine", "torch")
+    assert (named.returncode, named.stderr) == (1, "error: no CUDA GPU and driver were found\n")
+    assert (
+        "[cuda13]" in bev_perception("build", model, "--engine", "torch", without=["cuda"]).stderr
+    )

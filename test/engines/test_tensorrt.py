@@ -1,0 +1,94 @@
+"""Real engines are built here. test_detector.py runs them, on a GPU that has TensorRT."""
+
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+from unittest.mock import create_autospec
+
+import pytest
+
+from bev_perception.engines import tensorrt_engine
+from bev_perception.engines.model_folder import ModelFolder
+from bev_perception.engines.tensorrt_plan import build_plan, trt
+from bev_perception.errors import PerceptionError
+from bev_perception.ops.gpu import DeviceArray
+from test import small_models
+from test.reference import each_case
+
+GPU = {"name": "Orin", "architecture": "sm_87", "driver_version": 12060, "stream_handle": 7}
+
+
+def build_every_stage(folder):
+    model = ModelFolder(folder)
+    for stage in map(model.stage, model.metadata.stages):
+        plan = build_plan(stage, 6 if stage.name == "image" else 1)
+        assert len(plan) > stage.onnx_path.stat().st_size / 4
+        assert all(
+            name.encode() in plan for name in stage.signature.inputs | stage.signature.outputs
+        )
+
+
+@pytest.mark.parametrize("name", small_models.CONFIGS)
+def test_every_stage_builds(small_model, name):
+    build_every_stage(small_model(name))
+
+
+@each_case("oracle")
+def test_every_official_stage_builds(case, seeded_model):
+    build_every_stage(seeded_model(case))
+
+
+def test_tensorrt_needs_no_pytorch(small_model):
+    script = f"""
+import sys
+from bev_perception.bevdet import detector
+from bev_perception.engines import tensorrt_engine
+from bev_perception.engines.model_folder import ModelFolder
+tensorrt_engine.build_plan(ModelFolder({str(small_model())!r}).stage("pre_process"), 1)
+print("torch" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("False\n")
+
+
+def test_plans_are_keyed_by_model_batch_gpu_and_version(small_model, tmp_path, monkeypatch):
+    def key(stage, batch=1, **gpu):
+        return tensorrt_engine.plan_key(stage, batch, SimpleNamespace(**GPU | gpu))
+
+    stage = ModelFolder(shutil.copytree(small_model(), tmp_path / "copy")).stage("bev")
+    assert key(stage) == key(ModelFolder(small_model()).stage("bev"))
+    keys = [key(stage), key(stage, 2), key(stage, name="Thor"), key(stage, driver_version=13000)]
+    monkeypatch.setattr(trt, "__version__", "0")
+    keys.append(key(stage))
+    stage.onnx_path.write_bytes(b"other weights")
+    assert len({*keys, key(stage)}) == 6
+
+
+def test_the_runtime_calls_exist_in_the_real_bindings(small_model, monkeypatch):
+    runtime, engine, context = (
+        create_autospec(kind, instance=True)
+        for kind in (trt.Runtime, trt.ICudaEngine, trt.IExecutionContext)
+    )
+    runtime.deserialize_cuda_engine.return_value = engine
+    engine.create_execution_context.return_value = context
+    monkeypatch.setattr(trt, "Runtime", lambda _logger: runtime)
+    source, target = (create_autospec(DeviceArray, instance=True) for _ in range(2))
+    source.shape, source.pointer, target.pointer = (1, 40, 56, 16), 256, 512
+    arguments = (
+        ModelFolder(small_model()).stage("pre_process"),
+        {"pooled": source},
+        {"current": target},
+    )
+    bind = tensorrt_engine.TensorRtEngine(SimpleNamespace(**GPU)).bind
+
+    step = bind(*arguments)
+    step()
+    addresses = [call.args for call in context.set_tensor_address.call_args_list]
+    assert addresses == [("pooled", 256), ("current", 512)]
+    context.execute_async_v3.assert_called_once_with(7)
+    context.execute_async_v3.return_value = False
+    with pytest.raises(PerceptionError, match="could not run"):
+        step()
+    runtime.deserialize_cuda_engine.return_value = None
+    with pytest.raises(PerceptionError, match="cannot load its engine on Orin"):
+        bind(*arguments)

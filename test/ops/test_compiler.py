@@ -1,0 +1,17 @@
+import pytest
+
+from bev_perception.ops.compiler import PLUGINS, compile_plugin
+
+LARGEST = {
+    "align": {"PACK": 8, "PACKS": 32},
+    "lift_pool": {"BINS": 256, "CHANNELS": 256, "ROWS": 16},
+    "preprocess": {"TILE_COLUMNS": 32, "TILE_ROWS": 16},
+    "top_k": {"K": 1024},
+}
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_87", "sm_90", "sm_120"])
+@pytest.mark.parametrize("name", sorted(path.stem for path in PLUGINS.glob("*.cu")))
+def test_every_plugin_compiles_without_a_gpu(name, architecture):
+    code = compile_plugin(name, LARGEST.get(name, {}), architecture)
+    assert bytes(code.code).startswith(b"\x7fELF")

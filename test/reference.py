@@ -1,0 +1,115 @@
+"""The golden outputs of the original BEVDet code, which are not part of the repository."""
+
+import json
+import os
+import runpy
+import zlib
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import pytest
+import torch
+from scipy.spatial.transform import Rotation
+
+from bev_perception.ops.decode import BOX
+from bev_perception.sensors.frame import Frame, View
+from bev_perception.sensors.image import CompressedImage
+from test.command import bev_perception
+
+ROOT = Path(os.environ.get("BEV_REFERENCE_DIR", Path(__file__).parents[2] / "shared")) / "bevdet"
+
+
+def each_case(folder):
+    """Runs a test for every case_* folder there, with `case` as its golden files."""
+    params = [
+        pytest.param(Case(path.name), id=f"bevdet-{path.name}")
+        for path in sorted((ROOT / folder).glob("case_*"))
+    ]
+    skip = pytest.mark.skip(reason=f"no cases in {ROOT / folder}: set BEV_REFERENCE_DIR")
+    cases = pytest.mark.parametrize("case", params or [pytest.param(None, id="bevdet", marks=skip)])
+    return lambda test: pytest.mark.reference(cases(test))
+
+
+def _matrix(pose):
+    matrix = np.eye(4)
+    matrix[:3, :3] = Rotation.from_quat(np.roll(pose["rotation_wxyz"], -1)).as_matrix()
+    matrix[:3, 3] = pose["translation"]
+    return matrix
+
+
+class Golden:
+    """The arrays of one step."""
+
+    def __init__(self, files):
+        self.arrays, self._slices = {}, {}
+        for file in files:
+            self.arrays |= np.load(file)
+            self._slices |= json.loads(str(self.arrays.pop("slices")))
+
+    def error(self, name, actual):
+        """Relative L2, of a whole array in the original's layout."""
+        if name in self._slices:
+            actual = actual.reshape(self._slices[name]["full_shape"])
+            axes = self._slices[name]["slice"].strip("[]").split(",")
+            bounds = [[int(n) if n.strip() else None for n in axis.split(":")] for axis in axes]
+            actual = actual[tuple(slice(*axis) for axis in bounds)]
+        expected = self.arrays[name].astype(float)
+        return np.linalg.norm(actual.reshape(expected.shape) - expected) / np.linalg.norm(expected)
+
+    @property
+    def boxes(self):
+        values = self.arrays["boxes"]
+        boxes = np.zeros(len(values), BOX)
+        boxes["center"], boxes["size"] = values[:, :3], values[:, 3:6]
+        boxes["center"][:, 2] += values[:, 5] / 2
+        boxes["yaw"], boxes["velocity"] = values[:, 6], values[:, 7:]
+        boxes["score"], boxes["label"] = self.arrays["scores"], self.arrays["labels"]
+        return boxes
+
+    @property
+    def head_maps(self):
+        """Heatmap and regression, channels last."""
+        parts = [self.arrays[f"head_{name}"] for name in ("reg", "height", "dim", "rot", "vel")]
+        maps = self.arrays["head_heatmap"], np.concatenate(parts)
+        return [np.ascontiguousarray(values.transpose(1, 2, 0)[None]) for values in maps]
+
+
+class Case:
+    def __init__(self, name):
+        self.folder, self.bag = ROOT / "oracle" / name, ROOT / "bags" / name
+        self._case = json.loads((self.folder / "case.json").read_text())
+        self.config_name, self.seed = self._case["config"], self._case["seed"]
+
+    def state_dict(self):
+        manifest = json.loads((ROOT / "oracle/manifests" / f"{self.config_name}.json").read_text())
+        make = runpy.run_path(str(ROOT / "oracle/seeded_weights.py"))["make_state_dict"]
+        state, checksum = make(manifest, self.seed), 0
+        for key in sorted(state):
+            checksum = zlib.crc32(state[key].tobytes(), checksum)
+        assert checksum == self._case["weights_crc32"]
+        return {key: torch.from_numpy(values) for key, values in state.items()}
+
+    def import_model(self, path):
+        checkpoint = path.with_suffix(".pth")
+        torch.save({"meta": {}, "state_dict": self.state_dict()}, checkpoint)
+        result = bev_perception("import", checkpoint, "-o", path)
+        checkpoint.unlink()
+        assert result.returncode == 0, result.stderr
+        assert f"Imported {self.config_name.removesuffix('-cbgs')} into" in result.stderr
+
+    def steps(self):
+        """Each frame, with its golden arrays or None."""
+        for index, step in enumerate(self._case["steps"]):
+            cameras = list(step["cameras"].values())
+            global_from_key, views = _matrix(cameras[0]["ego2global"]), []
+            for camera in cameras:
+                path = ROOT / camera["image"]
+                with PIL.Image.open(path) as opened:
+                    image = CompressedImage(path.read_bytes(), opened.size)
+                global_from_camera = _matrix(camera["ego2global"]) @ _matrix(camera["sensor2ego"])
+                key_from_camera = np.linalg.inv(global_from_key) @ global_from_camera
+                views.append(View(image, np.array(camera["intrinsics"]), key_from_camera))
+            frame = Frame(cameras[0]["timestamp_us"] * 1000, "base_link", views, global_from_key)
+            files = list(self.folder.glob(f"step{index}_*.npz"))
+            yield frame, Golden(files) if files else None
