@@ -21,8 +21,6 @@ class _Call(NamedTuple):
 class TorchGraph:
     def __init__(self, graph: onnx.GraphProto, device: str) -> None:
         self._outputs = [port.name for port in graph.output]
-        self._calls = _fused_calls(graph)
-        self._last_reader = {name: call for call in self._calls for name in call.inputs}
         self._constants: dict[str, Any] = {"": None}
         coordinates = {n for node in graph.node if node.op_type == "Resize" for n in node.input[1:]}
         for tensor in graph.initializer:
@@ -33,6 +31,8 @@ class TorchGraph:
                 layout = torch.channels_last if values.ndim == 4 else torch.contiguous_format
                 weights = torch.tensor(values, device=device)
                 self._constants[tensor.name] = weights.contiguous(memory_format=layout)
+        self._calls = _fused_calls(graph, self._constants)
+        self._last_reader = {name: call for call in self._calls for name in call.inputs}
 
     def __call__(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         values = self._constants | dict(inputs)
@@ -48,7 +48,8 @@ def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
     return {field.name: helper.get_attribute_value(field) for field in node.attribute}
 
 
-def _fused_calls(graph: onnx.GraphProto) -> list[_Call]:
+def _fused_calls(graph: onnx.GraphProto, constants: dict[str, Any]) -> list[_Call]:
+    """Adds the constants that fusion makes."""
     readers = Counter(name for node in graph.node for name in node.input)
     readers.update(port.name for port in graph.output)
     only_read_once = {node.output[0]: node for node in graph.node if readers[node.output[0]] == 1}
@@ -68,6 +69,12 @@ def _fused_calls(graph: onnx.GraphProto) -> list[_Call]:
         for term, residual in (terms, terms[::-1]):
             if convolution := producer(term, "Conv"):
                 operands = [*convolution.input, ""][:3]
+                # A plain convolution adds its bias in a second pass, and a fused one for free.
+                if (skip := producer(residual, "Conv")) and len(skip.input) == 3 and operands[2]:
+                    biases = operands[2], skip.input[2]
+                    operands[2] = f"{output}.bias"
+                    constants[operands[2]] = constants[biases[0]] + constants[biases[1]]
+                    calls[residual].inputs.pop()
                 fused = convolve_add_relu(_attributes(convolution))
                 calls[output] = _Call(fused, [*operands, residual], output)
                 for absorbed in {term, node.input[0]}:

@@ -61,3 +61,37 @@ class CenterHead(nn.Module):
         shared = self.shared_conv(features)
         regression = torch.cat([self.branch(name)(shared) for name in REGRESSED], 1)
         return self.branch("heatmap")(shared), regression
+
+
+class MergedCenterHead(nn.Module):
+    """The same function for inference: two wide convolutions in place of twelve narrow ones."""
+
+    @torch.no_grad()
+    def __init__(self, head: CenterHead) -> None:
+        super().__init__()
+        self.shared_conv = head.shared_conv
+        branches = [head.branch(name) for name in (*REGRESSED, "heatmap")]
+
+        def joined(key: str) -> Tensor:
+            return torch.cat([branch.state_dict()[key] for branch in branches])
+
+        hidden, width = joined("0.conv.weight").shape[:2]
+        self.hidden = conv_module(width, hidden)
+        keys = [key for key in self.hidden.state_dict() if "num_batches" not in key]
+        self.hidden.load_state_dict({key: joined(f"0.{key}") for key in keys})
+        self._outputs = len(joined("1.bias"))
+        # Tensor cores want channels in eights.
+        self.last = conv(hidden, self._outputs + -self._outputs % 8, 3, bias=True)
+        taps = zip(
+            *(b.get_parameter("1.weight").flatten(2).unbind(2) for b in branches), strict=True
+        )
+        weight = torch.stack([torch.block_diag(*blocks) for blocks in taps], 2)
+        self.last.weight.zero_()[: self._outputs] = weight.unflatten(2, (3, 3))
+        self.last.get_parameter("bias").zero_()[: self._outputs] = joined("1.bias")
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        maps, regressed = (
+            self.last(self.hidden(self.shared_conv(features))),
+            sum(REGRESSED.values()),
+        )
+        return maps[:, regressed : self._outputs], maps[:, :regressed]

@@ -1,9 +1,11 @@
 """The learned parts of BEVDet, with the official key names, as three stages."""
 
+from copy import deepcopy
+
 from torch import Tensor, nn
 
 from bev_perception.bevdet.config import BevDetConfig
-from bev_perception.networks.bev_encoder import BevNeck, BevResNet, CenterHead
+from bev_perception.networks.bev_encoder import BevNeck, BevResNet, CenterHead, MergedCenterHead
 from bev_perception.networks.depth_net import CameraAwareDepthNet, ImageNeck, PlainDepthNet
 from bev_perception.networks.layers import named
 from bev_perception.networks.resnet import ResNet
@@ -26,6 +28,12 @@ class BevDet(nn.Module):
         self.pts_bbox_head = CenterHead(
             config.bev_neck_channels, config.head_channels, len(config.classes)
         )
+
+    def for_export(self) -> nn.Module:
+        """A copy that computes the same with fewer layers."""
+        copy = deepcopy(self).eval()
+        copy.add_module("pts_bbox_head", MergedCenterHead(copy.pts_bbox_head))
+        return copy
 
     def image_stage(self, images: Tensor, descriptors: Tensor | None = None) -> tuple[Tensor, ...]:
         """Depth logits and context."""

@@ -60,10 +60,10 @@ def write_model(network: BevDet, name: str, target: Path) -> None:
 
     with staged(target) as folder:
         folder.mkdir()
-        signatures = {}
+        signatures, merged = {}, network.for_export()
         for stage, ports in stages.items():
             logger.info("Exporting the %s stage of %s", stage, name)
-            signatures[stage] = export_stage(folder, network, stage, *ports)
+            signatures[stage] = export_stage(folder, merged, stage, *ports)
         (folder / WEIGHTS_FILE).write_bytes(save(network.state_dict()))
         metadata = Metadata(family=FAMILY, name=name, config=config.model_dump(), stages=signatures)
         (folder / METADATA_FILE).write_text(metadata.model_dump_json(indent=2))

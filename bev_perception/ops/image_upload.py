@@ -1,6 +1,7 @@
 """Brings images to the GPU, decoding JPEGs there, and describes them to preprocess.cu."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor, wait
 from functools import cached_property
 from typing import Any
 
@@ -38,10 +39,15 @@ class _Slot:
     def jpeg_target(self) -> Any:
         return nvimgcodec.as_image(self._pixels, cuda_stream=self._pixels.gpu.stream_handle)
 
-    def upload(self, image: RawImage) -> list[int]:
-        """Send only the rows that the crop reads."""
-        self._pixels.upload(np.ascontiguousarray(image.pixels[self._first_row :]))
-        return self.source(self._first_row, image.rgb_channels)
+    @cached_property
+    def staging(self) -> Array:
+        """Pinned memory for the rows that the crop reads."""
+        height, *row_shape = self._pixels.shape
+        return self._pixels.gpu.pinned((height - self._first_row, *row_shape), np.uint8)
+
+    def upload(self, rgb_channels: Sequence[int]) -> list[int]:
+        self._pixels.upload(self.staging)
+        return self.source(self._first_row, rgb_channels)
 
     def source(self, first_row: int = 0, rgb_channels: Sequence[int] = (0, 1, 2)) -> list[int]:
         _, width, pixel_bytes = self._pixels.shape
@@ -54,25 +60,31 @@ class _Slot:
 class ImageUpload:
     """Memory is allocated only when a camera's size or format changes."""
 
-    def __init__(self, gpu: Gpu, input_size: tuple[int, int]) -> None:
-        self._gpu, self._input_size = gpu, input_size
+    def __init__(self, gpu: Gpu, input_size: tuple[int, int], threads: Executor) -> None:
+        self._gpu, self._input_size, self._threads = gpu, input_size, threads
         self._slots: dict[int, _Slot] = {}
         self._decoder = nvimgcodec.Decoder(device_id=0)
         # The calibration describes the pixels as they are stored.
         self._options = nvimgcodec.DecodeParams(apply_exif_orientation=False)
 
     def __call__(self, images: Sequence[Image], sources: Array) -> None:
-        jpegs = []
-        for camera, image in enumerate(images):
-            if isinstance(image, CompressedImage) and image.is_whole_jpeg:
-                slot = self._slot(camera, image.size, 3)
-                sources[camera] = slot.source()
-                jpegs.append((image, slot))
-            else:
-                raw = image.decoded()
-                sources[camera] = self._slot(camera, raw.size, raw.pixels.shape[2]).upload(raw)
-        if jpegs:
-            self._decode(jpegs)
+        jpegs, copies = [], []
+        try:
+            for camera, image in enumerate(images):
+                pixel_bytes = image.pixels.shape[2] if isinstance(image, RawImage) else 3
+                slot = self._slot(camera, image.size, pixel_bytes)
+                if isinstance(image, CompressedImage) and image.is_whole_jpeg:
+                    sources[camera] = slot.source()
+                    jpegs.append((image, slot))
+                else:
+                    copies.append((camera, self._threads.submit(_stage, image, slot.staging)))
+            if jpegs:
+                self._decode(jpegs)
+            for camera, copy in copies:
+                sources[camera] = self._slots[camera].upload(copy.result())
+        except InputError:
+            wait([copy for _, copy in copies])  # A straggler would write over the next frame.
+            raise
 
     def _slot(self, camera: int, size: tuple[int, int], pixel_bytes: int) -> _Slot:
         layout = Crop(size, self._input_size), pixel_bytes
@@ -90,6 +102,12 @@ class ImageUpload:
         for (image, _), result in zip(jpegs, decoded, strict=True):
             if result is None:
                 raise InputError(f"{image.source} sent a JPEG that cannot be decoded")
+
+
+def _stage(image: Image, staging: Array) -> Sequence[int]:
+    raw = image.decoded()
+    staging[:] = raw.pixels[-len(staging) :]
+    return raw.rgb_channels
 
 
 def _parse(image: CompressedImage) -> Any:

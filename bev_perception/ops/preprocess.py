@@ -35,12 +35,12 @@ class Preprocess:
     ) -> None:
         self._gpu, self._settings = program.gpu, (size, mean, std)
         self.output = program.zeros((cameras, size[1], size[0], 3), program.real)
+        self._threads = ThreadPoolExecutor(cameras)
         if not program.gpu:
-            self._threads = ThreadPoolExecutor(cameras)
             return
         from bev_perception.ops.image_upload import SOURCE_FIELDS, ImageUpload
 
-        self._upload = ImageUpload(program.gpu, size)
+        self._upload = ImageUpload(program.gpu, size, self._threads)
         self._sources = program.input((cameras, SOURCE_FIELDS), np.int64)
         plugin = program.gpu.plugin("preprocess", TILE_COLUMNS=_TILE[0], TILE_ROWS=_TILE[1])
         blocks = ceil(size[0] / _TILE[0]), ceil(size[1] / _TILE[1]), cameras

@@ -12,7 +12,8 @@ class CameraTopics:
 
     @property
     def rectified(self) -> bool:
-        return "rect" in self.image.removesuffix(COMPRESSED).rpartition("/")[2]
+        name = self.image.removesuffix(COMPRESSED).rpartition("/")[2]
+        return any(word.startswith("rect") for word in name.split("_"))
 
 
 def sibling_info_topic(image_topic: str) -> str:

@@ -1,0 +1,84 @@
+import json
+import os
+
+import pytest
+
+from bev_perception.benchmark.agreement import recovered
+from bev_perception.bevdet.detector import Detector
+from test.command import bev_perception
+from test.drives import Drive, write_bag
+from test.results import as_records, read_jsonl
+
+BASE_INSTALL_LACKS = ["rclpy", "torch", "onnx", "safetensors", "cuda", "tensorrt_rtx"]
+
+
+@pytest.fixture(scope="module")
+def bag(tmp_path_factory):
+    return write_bag(tmp_path_factory.mktemp("bags") / "drive", Drive().messages())
+
+
+def test_replay_needs_neither_ros_nor_pytorch(bag, small_model, tmp_path):
+    options = "--model", small_model(), "--score-threshold", 0.05, "--jsonl", tmp_path / "a/b.jsonl"
+    result = bev_perception("replay", bag, *options, without=BASE_INSTALL_LACKS)
+    assert result.returncode == 0, result.stderr
+    assert "4/4" in result.stderr
+    detector = Detector.load(small_model(), 3, "onnxruntime")
+    lines = read_jsonl((tmp_path / "a/b.jsonl").read_text())
+    for line, frame in zip(lines, Drive().frames(), strict=True):
+        assert (line["stamp_ns"], line["frame_id"]) == (frame.stamp_ns, "base_link")
+        expected = detector.detect(frame, 0.05)
+        assert {box["velocity"] is not None for box in line["boxes"]} == {expected.velocity_known}
+        expected.array["velocity"] *= expected.velocity_known
+        assert recovered(expected.array, as_records(line["boxes"])) == 1
+
+
+def test_options_override_the_parameter_file(bag, small_model, tmp_path):
+    parameters = {"model": f"{small_model()}/", "score_threshold": 1, "use_sim_time": True}
+    parameters |= {"engine": "onnxruntime", "image_topics": ["cam0/image_raw/"]}
+    file = tmp_path / "parameters.yaml"
+    file.write_text(json.dumps({"robot": {"bevdet4d": {"ros__parameters": parameters}}}))
+    strict = bev_perception("replay", bag, "--params", file)
+    assert "Cameras: /cam0/image_raw/compressed\n" in strict.stderr
+    assert [line["boxes"] for line in read_jsonl(strict.stdout)] == [[]] * 4
+    lax = bev_perception("replay", bag, "--params", file, "--score-threshold", 0)
+    assert [bool(line["boxes"]) for line in read_jsonl(lax.stdout)] == [True] * 4
+
+
+def test_mistakes_get_one_line_and_cost_nothing(bag, small_model, tmp_path):
+    (tmp_path / "typo.yaml").write_text("/**:\n  ros__parameters:\n    score_treshold: 0.5\n")
+    (tmp_path / "old.jsonl").write_text("earlier results")
+    metadata, model = (bag / "metadata.yaml").read_text(), ("--model", small_model())
+    for arguments, cause in [
+        ([bag], "give --model"),
+        ([bag, "--model", tmp_path], "is not a model folder"),
+        ([tmp_path / "absent", *model], "does not exist"),
+        ([tmp_path, *model], "cannot be read as a rosbag"),
+        ([bag, *model, "--score-threshold", 2], "score_threshold"),
+        ([bag, *model, "--params", tmp_path / "typo.yaml"], "score_treshold: unknown name"),
+        ([bag, *model, "--jsonl", bag / "metadata.yaml"], "part of the input"),
+    ]:
+        result = bev_perception("replay", "--jsonl", tmp_path / "old.jsonl", *arguments)
+        assert (result.returncode, result.stderr.count("\n")) == (1, 1), result.stderr
+        assert cause in result.stderr
+    assert sorted(os.listdir(tmp_path)) == ["old.jsonl", "typo.yaml"]
+    assert (tmp_path / "old.jsonl").read_text() == "earlier results"
+    assert (bag / "metadata.yaml").read_text() == metadata
+
+
+def test_a_missing_extra_gives_its_install_command():
+    result = bev_perception("import", "a.pth", "-o", "model", without=["torch"])
+    assert "torch is not installed: run pip install '.[torch]'" in result.stderr
+
+
+def test_bench_reports_both_sides_and_their_agreement(bag, small_model, engine, tmp_path):
+    options = "--model", small_model(), "--bag", bag, "--engine", engine, "--seconds", 0
+    result = bev_perception("bench", *options, "--json", tmp_path / "bench.json")
+    assert result.returncode == 0, result.stderr
+    cases = json.loads((tmp_path / "bench.json").read_text())["cases"]
+    assert [case["name"] for case in cases] == [
+        f"temporal, 3 x 320x180 {k}" for k in ("jpeg", "raw")
+    ]
+    for case in cases:
+        assert f"{case['ms']:.2f} ms median" in result.stdout
+        assert case["baseline_ms"] > case["baseline_after_preprocessing_ms"] > 0
+        assert case["agreement"] >= 0.9

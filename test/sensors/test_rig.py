@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+
+from bev_perception.benchmark.stand_ins import pose
+from bev_perception.sensors.rig import Rig
+from bev_perception.sensors.settings import RigSettings
+from test.drives import MS, START, Drive, odom_from_base, tf, transform
+
+DRIVE = Drive(sets=25, period=100 * MS)
+
+
+def feed(messages, **parameters):
+    """The frames, each with the time at which it was ready, and the rig."""
+    settings = RigSettings(image_topics=DRIVE.image_topics, **parameters)
+    rig, frames = Rig(settings.camera_topics(), settings), []
+    for time, topic, message in messages:
+        if topic.startswith("/tf"):
+            rig.add_transforms(message, static=topic == "/tf_static")
+        else:
+            (rig.add_info if "info" in topic else rig.add_image)(int(topic[4]), message)
+        frames += [(time, frame) for frame in rig.frames()]
+    return frames + [(None, frame) for frame in rig.finish()], rig
+
+
+def assert_same(frames, expected, tolerance=1e-6):
+    for (_, frame), wanted in zip(frames, expected, strict=True):
+        assert (frame.stamp_ns, frame.frame_id) == (wanted.stamp_ns, "base_link")
+        np.testing.assert_allclose(frame.odom_from_base, wanted.odom_from_base, 0, tolerance)
+        for view, wanted_view in zip(frame.views, wanted.views, strict=True):
+            assert view.image.data == wanted_view.image.data
+            np.testing.assert_allclose(
+                view.base_from_camera, wanted_view.base_from_camera, 0, tolerance
+            )
+
+
+def without(topic):
+    return [entry for entry in DRIVE.messages() if entry[1] != topic]
+
+
+def test_each_camera_has_its_own_ego_pose_and_no_frame_waits_longer_than_needed():
+    frames, rig = feed(DRIVE.messages())
+    assert_same(frames, DRIVE.frames())
+    assert {time - frame.stamp_ns for time, frame in frames} == {21 * MS}
+    assert not rig.problems()
+
+
+def test_slow_and_late_poses_are_waited_for():
+    stamps = range(START - 30 * MS, START + 2700 * MS, 200 * MS)
+    poses = [
+        (t + 150 * MS, "/tf", tf(transform(t, "odom", "base_link", odom_from_base(t))))
+        for t in stamps
+    ]
+    frames, _ = feed(sorted(without("/tf") + poses, key=lambda entry: entry[0]))
+    assert_same(frames, DRIVE.frames(), tolerance=0.01)
+
+
+def test_late_calibration_and_mountings_are_waited_for():
+    late = [
+        (max(t, START + 450 * MS) if "static" in topic or "info" in topic else t, topic, m)
+        for t, topic, m in DRIVE.messages()
+    ]
+    assert_same(feed(sorted(late, key=lambda entry: entry[0]))[0], DRIVE.frames())
+
+
+def test_without_odometry_frames_come_promptly_and_have_no_pose():
+    frames, rig = feed(without("/tf"))
+    assert [frame.odom_from_base for _, frame in frames] == [None] * DRIVE.sets
+    assert frames[-1][0] - frames[-1][1].stamp_ns == 18 * MS
+    [(problem, count)] = rig.problems().items()
+    assert ("no odometry" in problem, count) == (True, DRIVE.sets)
+
+
+def test_a_rig_that_stands_still_needs_no_odometry():
+    frames, _ = feed(without("/tf"), odom_frame="base_link")
+    np.testing.assert_array_equal([f.odom_from_base for _, f in frames], [np.eye(4)] * DRIVE.sets)
+
+
+def test_a_looped_bag_starts_again():
+    assert_same(feed([*DRIVE.messages()] * 2)[0], [*DRIVE.frames()] * 2)
+
+
+@pytest.mark.parametrize(
+    ("messages", "cause"),
+    [
+        (without("/tf_static"), "does not connect 'optical0', 'optical1', 'optical2'"),
+        (without("/cam1/camera_info"), "no CameraInfo has come on /cam1/camera_info"),
+        (
+            [
+                next(DRIVE.messages()),
+                (0, "/tf_static", tf(transform(0, "base_link", "optical2", pose(0, [1, 0, 1])))),
+                *without("/tf_static"),
+            ],
+            "'optical2' points up",
+        ),
+    ],
+)
+def test_every_dropped_set_is_counted_with_its_cause(messages, cause):
+    frames, rig = feed(messages)
+    [(problem, count)] = rig.problems().items()
+    assert (frames, count) == ([], DRIVE.sets)
+    assert cause in problem
