@@ -13,6 +13,8 @@
       <transport_descriptor>
         <transport_id>images_udp</transport_id>
         <type>UDPv4</type>
+        <!-- Linux limits this to net.core.rmem_max. -->
+        <receiveBufferSize>29360128</receiveBufferSize>
       </transport_descriptor>
     </transport_descriptors>
     <participant profile_name="bev_perception" is_default_profile="true">

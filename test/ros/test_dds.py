@@ -19,6 +19,11 @@ def test_the_profile_never_widens_a_localhost_setting(environment, udp):
     assert ("UDPv4" in Path(profile).read_text()) == udp
 
 
+def test_each_release_gets_the_variable_that_it_reads():
+    assert [*profile_variables({"ROS_DISTRO": "jazzy"})] == ["FASTRTPS_DEFAULT_PROFILES_FILE"]
+    assert [*profile_variables({"ROS_DISTRO": "lyrical"})] == ["FASTDDS_DEFAULT_PROFILES_FILE"]
+
+
 def test_a_users_own_profile_stands(tmp_path, monkeypatch):
     assert not profile_variables({"FASTRTPS_DEFAULT_PROFILES_FILE": "mine.xml"})
     assert not profile_variables({"FASTDDS_DEFAULT_PROFILES_FILE": "mine.xml"})
