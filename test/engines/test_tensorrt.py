@@ -8,13 +8,17 @@ from unittest.mock import create_autospec
 
 import pytest
 
-from bev_perception.engines import tensorrt_engine
 from bev_perception.engines.model_folder import ModelFolder
-from bev_perception.engines.tensorrt_plan import build_plan, trt
 from bev_perception.errors import PerceptionError
-from bev_perception.ops.gpu import DeviceArray
 from test import small_models
 from test.reference import each_case
+
+try:
+    from bev_perception.engines import tensorrt_engine
+    from bev_perception.engines.tensorrt_plan import build_plan, trt
+    from bev_perception.ops.gpu import DeviceArray
+except PerceptionError as error:
+    pytest.skip(str(error), allow_module_level=True)
 
 GPU = {"name": "Orin", "architecture": "sm_87", "driver_version": 12060, "stream_handle": 7}
 
@@ -43,7 +47,6 @@ def test_tensorrt_needs_no_pytorch(small_model):
     script = f"""
 import sys
 from bev_perception.bevdet import detector
-from bev_perception.engines import tensorrt_engine
 from bev_perception.engines.model_folder import ModelFolder
 tensorrt_engine.build_plan(ModelFolder({str(small_model())!r}).stage("pre_process"), 1)
 print("torch" in sys.modules)
