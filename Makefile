@@ -1,27 +1,34 @@
 PYTHON ?= python3
 VENV := .venv
 
-# A sourced ROS supplies rclpy and the messages. Otherwise they come from PyPI.
+# A sourced ROS supplies rclpy and the messages. Otherwise the tests take them from PyPI.
 ifdef ROS_DISTRO
 VENV_OPTIONS := --system-site-packages
-ENVIRONMENT := $(VENV)/installed
+TEST_ENVIRONMENT := $(VENV)/has-test-tools
 else
-ENVIRONMENT := $(VENV)/ros-installed
+TEST_ENVIRONMENT := $(VENV)/has-ros
 endif
 
-.PHONY: test
-test: $(ENVIRONMENT)
+.PHONY: demo test
+demo: $(VENV)/has-package
+	$(VENV)/bin/bev-perception demo
+
+test: $(TEST_ENVIRONMENT)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest
 
-$(VENV)/installed: setup.cfg setup.py test/requirements.txt
+$(VENV)/has-package: setup.cfg setup.py
 	$(PYTHON) -m venv $(VENV_OPTIONS) $(VENV)
+	$(VENV)/bin/pip install --quiet -e .
+	touch $@
+
+$(VENV)/has-test-tools: $(VENV)/has-package test/requirements.txt
 	$(VENV)/bin/pip install --quiet -r test/requirements.txt -e '.[torch]'
 	touch $@
 
-$(VENV)/ros-installed: $(VENV)/installed $(wildcard test/interfaces/*.*)
+$(VENV)/has-ros: $(VENV)/has-test-tools $(wildcard test/interfaces/*.* bev_perception/messages/*.yaml)
 	$(VENV)/bin/pip install --quiet -r test/interfaces/requirements.txt
 	$(VENV)/bin/python test/interfaces/install.py
 	touch $@

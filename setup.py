@@ -5,7 +5,9 @@ from setuptools import find_packages, setup
 setup(
     packages=find_packages(include=["bev_perception", "bev_perception.*"]),
     # plugins/ and config/ are linked into the package, so every kind of install finds them alike.
-    package_data={"bev_perception": ["py.typed", "plugins/*", "config/*"]},
+    package_data={
+        "bev_perception": ["py.typed", "plugins/*", "config/*", "messages/*.yaml", "demo_model/*"]
+    },
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/bev_perception"]),
         ("share/bev_perception", ["package.xml"]),

@@ -5,6 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from bev_perception.errors import PerceptionError
+
+
+def require_unused(folder: Path) -> None:
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise PerceptionError(f"{folder} already exists: remove it, or choose another folder")
+
 
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:

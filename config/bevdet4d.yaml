@@ -2,7 +2,7 @@
 # the same file.
 /**:
   ros__parameters:
-    # The folder that `bev-perception import` made. `model:=DIR` and `--model` override it.
+    # The folder that `bev-perception import` or `train` made. `model:=` and `--model` override it.
     model: ""
     # auto, tensorrt, torch or onnxruntime.
     engine: auto

@@ -1,43 +1,64 @@
-"""Starts the BEVDet4D node."""
+"""Starts the BEVDet4D node, or with no model and no parameter file, a simulated demo."""
 
 from pathlib import Path
 
 from launch import LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction
+from launch.conditions import IfCondition
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-DEFAULTS = Path(__file__).parents[1] / "config" / "bevdet4d.yaml"
+CONFIG = Path(__file__).parents[1] / "config"
+GLOBAL_TOPICS = "tf", "tf_static", "diagnostics", "rosout", "parameter_events"
+DEMO_NOTE = (
+    "No model was given, so this is a simulated demo under /demo. For real cameras, run:\n"
+    "  ros2 launch bev_perception bevdet4d.launch.py model:=DIR [params_file:=YAML]"
+)
 
 
-def start_node(context):
-    given = context.launch_configurations
-    # launch_ros would only warn of a missing file, and then run with the defaults.
-    parameters = [Path(given["params_file"]).expanduser().resolve(strict=True)]
-    if given["model"]:
-        parameters.append({"model": ParameterValue(given["model"], value_type=str)})
-    return [
-        Node(
-            package="bev_perception",
-            executable="bevdet4d",
-            name="bevdet4d",
-            namespace=given["namespace"],
-            parameters=parameters,
-            output="screen",
-        )
-    ]
+def start(context):
+    given, actions = context.launch_configurations, []
+    if given["model"] or given["params_file"]:
+        place = {"namespace": given["namespace"]}
+        # launch_ros would only warn of a missing file, and then run with the defaults.
+        file = Path(given["params_file"] or CONFIG / "bevdet4d.yaml")
+        parameters = [file.expanduser().resolve(strict=True)]
+        if given["model"]:
+            parameters.append({"model": ParameterValue(given["model"], value_type=str)})
+    else:
+        place = {"namespace": "/demo", "remappings": [(f"/{t}", t) for t in GLOBAL_TOPICS]}
+        parameters = [CONFIG / "demo.yaml"]
+        actions += [LogInfo(msg=DEMO_NOTE), own_node("simulator", parameters, place)]
+    rviz = Node(
+        package="rviz2",
+        executable="rviz2",
+        arguments=["-d", str(CONFIG / "bevdet4d.rviz")],
+        condition=IfCondition(given["rviz"]),
+        **place,
+    )
+    return [*actions, own_node("bevdet4d", parameters, place), rviz]
+
+
+def own_node(name, parameters, place):
+    return Node(
+        package="bev_perception",
+        executable=name,
+        name=name,
+        parameters=parameters,
+        output="screen",
+        **place,
+    )
 
 
 def generate_launch_description():
-    return LaunchDescription(
-        [
-            DeclareLaunchArgument("model", default_value="", description="The model folder."),
-            DeclareLaunchArgument(
-                "params_file", default_value=str(DEFAULTS), description="The node's parameters."
-            ),
-            DeclareLaunchArgument(
-                "namespace", default_value="", description="The node's namespace."
-            ),
-            OpaqueFunction(function=start_node),
-        ]
-    )
+    arguments = [
+        ("model", "", "A model folder, or demo for the bundled model on real topics."),
+        ("params_file", "", "The node's parameters, in place of config/bevdet4d.yaml."),
+        ("namespace", "", "The node's namespace. The demo is always under /demo."),
+        ("rviz", "false", "Whether to open RViz."),
+    ]
+    declared = [
+        DeclareLaunchArgument(name, default_value=default, description=description)
+        for name, default, description in arguments
+    ]
+    return LaunchDescription([*declared, OpaqueFunction(function=start)])

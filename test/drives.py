@@ -1,84 +1,43 @@
-"""ROS messages of a made drive, and bags of them."""
+"""ROS messages of a drive whose images are noise."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from rosbags.rosbag2 import StoragePlugin, Writer
-from rosbags.typesys import Stores, get_typestore
-from scipy.spatial.transform import Rotation
 
 from bev_perception.benchmark import stand_ins
+from bev_perception.messages import sensors
+from bev_perception.messages.sensors import tf, transform
+from bev_perception.messages.typestore import blank, stamped
 from bev_perception.sensors.frame import Frame, View
 from bev_perception.sensors.image import CompressedImage
+from bev_perception.sensors.poses import level_pose
 from test.small_models import SIZE
 
-TYPES = get_typestore(Stores.ROS2_JAZZY)
 START, MS = 1_700_000_000 * 10**9, 10**6
-UTM_FROM_START = stand_ins.pose(1.0, [500_000, 5_400_000, 300])
+UTM_FROM_START = level_pose(1.0, [500_000, 5_400_000, 300])
 
 
-def make(kind, **fields):
-    return TYPES.types[kind.replace("/", "/msg/")](**fields)
-
-
-def header(stamp, frame):
-    time = make("builtin_interfaces/Time", sec=stamp // 10**9, nanosec=stamp % 10**9)
-    return make("std_msgs/Header", stamp=time, frame_id=frame)
-
-
-def transform(stamp, parent, child, parent_from_child):
-    quaternion = Rotation.from_matrix(parent_from_child[:3, :3]).as_quat()
-    value = make(
-        "geometry_msgs/Transform",
-        translation=TYPES.types["geometry_msgs/msg/Vector3"](*parent_from_child[:3, 3]),
-        rotation=TYPES.types["geometry_msgs/msg/Quaternion"](*quaternion),
-    )
-    return make(
-        "geometry_msgs/TransformStamped",
-        header=header(stamp, parent),
-        child_frame_id=child,
-        transform=value,
-    )
-
-
-def tf(*transforms):
-    return make("tf2_msgs/TFMessage", transforms=list(transforms))
-
-
-def roi(x=0, y=0, width=0, height=0):
-    fields = {"x_offset": x, "y_offset": y, "width": width, "height": height}
-    return make("sensor_msgs/RegionOfInterest", do_rectify=False, **fields)
+def roi(x, y, width, height):
+    region = blank("sensor_msgs/msg/RegionOfInterest")
+    return replace(region, x_offset=x, y_offset=y, width=width, height=height)
 
 
 def camera_info(stamp=START, frame="optical", size=SIZE, **changes):
-    k = stand_ins.intrinsics(size)
-    fields = {
-        "header": header(stamp, frame),
-        "width": size[0],
-        "height": size[1],
-        "distortion_model": "plumb_bob",
-        "d": np.zeros(5),
-        "k": k.ravel(),
-        "r": np.eye(3).ravel(),
-        "p": np.c_[k, np.zeros(3)].ravel(),
-        "binning_x": 0,
-        "binning_y": 0,
-        "roi": roi(),
-    }
-    return make("sensor_msgs/CameraInfo", **fields | changes)
+    return replace(sensors.camera_info(stamp, frame, size, stand_ins.intrinsics(size)), **changes)
 
 
 def raw_image(pixels, encoding, stamp=START, frame="optical", padding=0):
     height, width = pixels.shape[:2]
     rows = np.pad(pixels.reshape(height, -1), ((0, 0), (0, padding)), constant_values=77)
-    fields = {"height": height, "width": width, "step": rows.shape[1], "is_bigendian": 0}
-    stamped = header(stamp, frame)
-    return make("sensor_msgs/Image", header=stamped, encoding=encoding, data=rows.ravel(), **fields)
+    image = stamped(blank("sensor_msgs/msg/Image"), stamp, frame)
+    return replace(
+        image, height=height, width=width, step=rows.shape[1], encoding=encoding, data=rows.ravel()
+    )
 
 
 def compressed_image(data, stamp=START, frame="optical", format="jpeg"):
-    content, stamped = np.frombuffer(data, np.uint8), header(stamp, frame)
-    return make("sensor_msgs/CompressedImage", header=stamped, format=format, data=content)
+    return replace(sensors.compressed_image(stamp, frame, data), format=format)
 
 
 def odom_from_base(stamp):
@@ -136,14 +95,3 @@ class Drive:
                     yield stamp + 2 * MS, f"{topic}/compressed", message
                 pose = transform(stamp, "odom", "base_link", odom_from_base(stamp))
                 yield stamp + 5 * MS, "/tf", tf(pose)
-
-
-def write_bag(path, messages, storage="MCAP"):
-    connections = {}
-    with Writer(path, version=9, storage_plugin=StoragePlugin[storage]) as writer:
-        for time, topic, message in messages:
-            kind = message.__msgtype__
-            if topic not in connections:
-                connections[topic] = writer.add_connection(topic, kind, typestore=TYPES)
-            writer.write(connections[topic], time, TYPES.serialize_cdr(message, kind))
-    return path

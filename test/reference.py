@@ -31,6 +31,12 @@ def each_case(folder):
     return lambda test: pytest.mark.reference(cases(test))
 
 
+def needs(folder):
+    """Marks a test that reads one folder of the reference."""
+    absent = pytest.mark.skipif(not (ROOT / folder).exists(), reason=f"no {ROOT / folder}")
+    return lambda test: pytest.mark.reference(absent(test))
+
+
 def _matrix(pose):
     matrix = np.eye(4)
     matrix[:3, :3] = Rotation.from_quat(np.roll(pose["rotation_wxyz"], -1)).as_matrix()

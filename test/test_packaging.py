@@ -12,6 +12,9 @@ ROOT = Path(__file__).parents[1]
 REPORT = """
 from bev_perception.ops.compiler import PLUGINS, compile_plugin
 from bev_perception.ros.dds import CONFIG
+from bev_perception.bevdet.detector import Detector
+from bev_perception.messages.typestore import typestore
+Detector.load("demo", 1, "onnxruntime"), typestore()
 compile_plugin("decode", {}, "sm_87")
 print(PLUGINS, (CONFIG / "fastdds.xml").is_file())
 """

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from rosbags.highlevel import AnyReader
-from rosbags.typesys import Stores, get_typestore
 
 from bev_perception.errors import PerceptionError
+from bev_perception.messages.typestore import typestore
+from bev_perception.sensors.stamps import SECOND
 
 
 class Bag:
@@ -18,14 +19,21 @@ class Bag:
             raise PerceptionError(f"{self.path} does not exist")
         with self._reading():
             # Humble's sqlite3 bags hold no message definitions.
-            self._reader = AnyReader(
-                [self.path], default_typestore=get_typestore(Stores.ROS2_HUMBLE)
-            )
+            self._reader = AnyReader([self.path], default_typestore=typestore())
             self._reader.open()
         self.topics = self._reader.topics
 
-    def close(self) -> None:
+    def __enter__(self) -> "Bag":
+        return self
+
+    def __exit__(self, *_: object) -> None:
         self._reader.close()
+
+    def rate(self, topic: str) -> float:
+        """Messages a second, roughly."""
+        return min(
+            max(self.topics[topic].msgcount - 1, 1) * SECOND / max(self._reader.duration, 1), 120
+        )
 
     def topics_of_type(self, *message_types: str) -> list[str]:
         """Those that hold at least one message."""

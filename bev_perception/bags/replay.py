@@ -2,82 +2,51 @@
 
 import logging
 from collections.abc import Iterator
-from functools import partial
-from itertools import chain
+from typing import NamedTuple
 
-from bev_perception.bags.cameras import find_cameras
+from bev_perception.bags.frames import BagFrames
 from bev_perception.bags.reader import Bag
+from bev_perception.bags.truth import Truth
 from bev_perception.bevdet.detections import Detections
 from bev_perception.bevdet.detector import Detector
 from bev_perception.bevdet.settings import BevDetSettings
-from bev_perception.errors import InputError, PerceptionError
+from bev_perception.errors import InputError
 from bev_perception.sensors.frame import Frame
-from bev_perception.sensors.rig import Rig
-from bev_perception.sensors.settings import RigSettings
 
 logger = logging.getLogger(__name__)
 
 
-class BagFrames:
-    """Iterate once for the bag's frames."""
-
-    def __init__(self, bag: Bag, settings: RigSettings) -> None:
-        self._bag = bag
-        self.cameras = find_cameras(bag, settings)
-        self.rig = Rig(self.cameras, settings)
-        self.expected = min(bag.topics[camera.image].msgcount for camera in self.cameras)
-
-    def __iter__(self) -> Iterator[Frame]:
-        bag, rig = self._bag, self.rig
-        handlers = {
-            topic: [partial(rig.add_transforms, static=topic.endswith("/tf_static"))]
-            for topic in bag.topics_of_type("tf2_msgs/msg/TFMessage")
-            if topic.endswith(("/tf", "/tf_static"))
-        }
-        # What is sent only once may have been recorded after the first images.
-        for _, message in bag.messages([t for t in handlers if t.endswith("/tf_static")]):
-            rig.add_transforms(message, static=True)
-        for index, camera in enumerate(self.cameras):
-            rig.add_info(index, next(bag.messages([camera.info]))[1])
-            rig.camera(index)
-            handlers.setdefault(camera.info, []).append(partial(rig.add_info, index))
-            handlers.setdefault(camera.image, []).append(partial(rig.add_image, index))
-
-        for topic, message in bag.messages(handlers):
-            for handle in handlers[topic]:
-                handle(message)
-            yield from rig.frames()
-        yield from rig.finish()
+class Result(NamedTuple):
+    frame: Frame
+    detections: Detections
+    truth: Detections | None
 
 
 class Replay:
-    """Iterate once for the detections of every frame."""
+    """Iterate once for the result of every frame."""
 
-    def __init__(self, bag: Bag, settings: BevDetSettings) -> None:
-        self._bag, self._settings = bag, settings
+    def __init__(self, bag: Bag, settings: BevDetSettings, truth: Truth | None = None) -> None:
+        self._settings, self._truth = settings, truth
         self._frames = BagFrames(bag, settings)
+        self.rate = bag.rate(self._frames.cameras[0].image)
         logger.info("Cameras: %s", ", ".join(camera.image for camera in self._frames.cameras))
 
     def __len__(self) -> int:
         """An estimate, for progress."""
         return self._frames.expected
 
-    def __iter__(self) -> Iterator[Detections]:
-        settings, rig, frames = self._settings, self._frames.rig, iter(self._frames)
-        detected = 0
-        # A bag at fault should not first wait for an engine to build.
-        if first := next(frames, None):
-            detector = Detector.load(settings.model, len(first.views), settings.engine)
-            for frame in chain([first], frames):
-                try:
-                    detections = detector.detect(frame, settings.score_threshold)
-                except InputError as error:
-                    rig.count_dropped(error)
-                else:
-                    detected += 1
-                    yield detections
-        problems = [f"{problem} ({count}x)" for problem, count in rig.problems().items()]
-        if not detected:
-            raise PerceptionError("\n  ".join([f"{self._bag.path} gave no frame:", *problems]))
-        for problem in problems:
-            logger.warning(problem)
+    def __iter__(self) -> Iterator[Result]:
+        settings, frames, detector, detected = self._settings, self._frames, None, 0
+        for frame, truth in (
+            self._truth.paired(frames) if self._truth else ((f, None) for f in frames)
+        ):
+            # Not sooner: a bag at fault should not first wait for an engine to build.
+            detector = detector or Detector.load(settings.model, len(frame.views), settings.engine)
+            try:
+                detections = detector.detect(frame, settings.score_threshold)
+            except InputError as error:
+                frames.rig.count_dropped(error)
+            else:
+                detected += 1
+                yield Result(frame, detections, truth)
+        frames.report(detected)

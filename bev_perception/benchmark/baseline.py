@@ -1,6 +1,6 @@
 """BEVDet4D as one writes it in plain PyTorch: Pillow, then eager FP32, with cached history.
 
-It shares the networks and NMS with the product, and none of its geometry or other operators.
+Its operators are those that training uses.
 """
 
 from collections import deque
@@ -8,11 +8,11 @@ from collections import deque
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from bev_perception.arrays import Array, Transform
+from bev_perception.bevdet.geometry import RigGeometry, saved_from_current
 from bev_perception.networks.bevdet import BevDet
-from bev_perception.ops.crop import Crop
+from bev_perception.networks.differentiable import align, lift_pool
 from bev_perception.ops.decode import BOX
 from bev_perception.ops.preprocess import preprocess_numpy
 from bev_perception.ops.rotated_nms import rotated_nms_numpy
@@ -37,59 +37,25 @@ class Baseline:
 
     @torch.no_grad()
     def head_maps(self, frame: Frame, images: Tensor) -> tuple[Tensor, ...]:
-        bev = self._pool(frame, images)
-        if self._config.past_frames:
+        config, rig = self._config, RigGeometry(frame.views, self._config)
+        logits, context = self._network.image_stage(images, self._tensor(rig.descriptors()))
+        matrices, depths = self._tensor([rig.cell_from_frustum()]), self._tensor(config.depths)
+        bev = lift_pool(logits, context, matrices, depths, config.grid.cells)
+        if config.past_frames:
             assert frame.odom_from_base is not None
             [current] = self._network.pre_process_stage(bev)
             past = [
-                self._warp(old, np.linalg.inv(odom_from_old) @ frame.odom_from_base)
-                for old, odom_from_old in self._past
+                align(
+                    old, self._tensor([saved_from_current(config.grid, pose, frame.odom_from_base)])
+                )
+                for old, pose in self._past
             ]
-            missing = self._config.past_frames - len(past)
-            bev = torch.cat([current, *past, *[current] * missing], 1)
+            bev = torch.cat([current, *past, *[current] * (config.past_frames - len(past))], 1)
             self._past.appendleft((current, frame.odom_from_base))
         return self._network.bev_stage(bev)
 
     def _tensor(self, values: object) -> Tensor:
         return torch.as_tensor(np.asarray(values, np.float32), device=self._device)
-
-    def _pool(self, frame: Frame, images: Tensor) -> Tensor:
-        config, grid, views = self._config, self._config.grid, frame.views
-        crop = self._tensor([Crop(v.image.size, config.input_size).input_from_image for v in views])
-        k = self._tensor([view.intrinsics for view in views])
-        pose = self._tensor([view.base_from_camera[:3] for view in views])
-        pinhole = torch.stack([k[:, 0, 0], k[:, 1, 1], k[:, 0, 2], k[:, 1, 2]], 1)
-        augmentation = self._tensor([[1, 0, 0, 1, 1]] * len(views))
-        descriptors = torch.cat([pinhole, crop[:, :2].flatten(1), augmentation, pose.flatten(1)], 1)
-        logits, context = self._network.image_stage(images, descriptors)
-
-        axes = [np.linspace(0, side - 1, side // 16) for side in config.input_size[::-1]]
-        d, v, u = torch.meshgrid(*map(self._tensor, [config.depths, *axes]), indexing="ij")
-        base_from_pixel = pose[:, :, :3] @ (crop @ k).inverse()
-        points = torch.einsum("nij,jdvu->ndvui", base_from_pixel, torch.stack([u * d, v * d, d]))
-        points = (
-            points + pose[:, None, None, None, :, 3] - self._tensor([*grid.origin, grid.z_range[0]])
-        )
-        cells = (
-            points / self._tensor([grid.cell_size, grid.cell_size, np.ptp(grid.z_range)])
-        ).long()
-        inside = ((cells >= 0) & (cells < self._tensor([*grid.cells, 1]))).all(-1)
-        lifted = logits.softmax(1)[..., None] * context.permute(0, 2, 3, 1)[:, None]
-        x, y, _ = cells[inside].T
-        pooled = lifted.new_zeros(grid.cells[0] * grid.cells[1], config.bev_channels)
-        pooled.index_add_(0, y * grid.cells[0] + x, lifted[inside])
-        return pooled.T.reshape(1, -1, grid.cells[1], grid.cells[0])
-
-    def _warp(self, old: Tensor, old_from_current: Transform) -> Tensor:
-        grid = self._config.grid
-        origin, cells = self._tensor(grid.origin), self._tensor(grid.cells)
-        indices = torch.meshgrid(*(self._tensor(np.arange(n)) for n in grid.cells), indexing="xy")
-        motion = self._tensor(old_from_current)
-        metres = (torch.stack(indices, -1) * grid.cell_size + origin) @ motion[:2, :2].T + motion[
-            :2, 3
-        ]
-        normalised = (metres - origin) / grid.cell_size / (cells - 1) * 2 - 1
-        return functional.grid_sample(old, normalised[None], align_corners=True)
 
     def _decode(self, heatmap: Tensor, regression: Tensor, score_threshold: float) -> Array:
         config, grid = self._config, self._config.grid

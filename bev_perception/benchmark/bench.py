@@ -3,7 +3,6 @@
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
@@ -11,20 +10,19 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 
 from bev_perception.arrays import Array
+from bev_perception.bags.frames import BagFrames
 from bev_perception.bags.reader import Bag
-from bev_perception.bags.replay import BagFrames
 from bev_perception.benchmark import stand_ins
 from bev_perception.benchmark.agreement import recovered
 from bev_perception.benchmark.baseline import Baseline
 from bev_perception.bevdet.config import OFFICIAL
 from bev_perception.bevdet.detector import Detector
-from bev_perception.engines.model_folder import WEIGHTS_FILE, ModelFolder
+from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
 from bev_perception.networks.bevdet import BevDet
-from bev_perception.networks.bevdet_import import write_model
+from bev_perception.networks.bevdet_import import load_network, write_model
 from bev_perception.sensors.frame import Frame
 from bev_perception.sensors.image import CompressedImage
 from bev_perception.sensors.settings import RigSettings
@@ -35,18 +33,17 @@ _DISTINCT_FRAMES = 3
 _DEFAULT_MODEL = "bevdet-r50-4d-depth"
 
 
-def benchmark(model: Path | None, bag: Path | None, engine: str, seconds: float) -> dict[str, Any]:
+def benchmark(model: str | None, bag: Path | None, engine: str, seconds: float) -> dict[str, Any]:
     frames = _frames(bag)
     with tempfile.TemporaryDirectory() as scratch:
         if model is None:
-            model = Path(scratch) / "model"
+            model = f"{scratch}/model"
             network = stand_ins.seeded_network(OFFICIAL[_DEFAULT_MODEL], frames[0])
-            write_model(network, _DEFAULT_MODEL, model)
+            write_model(network, _DEFAULT_MODEL, Path(model))
         folder, start = ModelFolder(model), time.perf_counter()
         detector = Detector.load(model, len(frames[0].views), engine)
         load_seconds = time.perf_counter() - start
-        network = BevDet(detector.config).eval()
-        network.load_state_dict(load_file(folder.path / WEIGHTS_FILE))
+        network = load_network(folder)
 
     inputs = {"raw": [_decoded(frame) for frame in frames]}
     if any(isinstance(view.image, CompressedImage) for view in frames[0].views):
@@ -142,7 +139,7 @@ def _endless(frames: Sequence[Frame], interval: float) -> Iterator[Frame]:
 def _frames(bag: Path | None) -> list[Frame]:
     if bag is None:
         return [stand_ins.made_frame(i, [(1600, 900)] * 6) for i in range(_DISTINCT_FRAMES)]
-    with closing(Bag(bag)) as opened:
+    with Bag(bag) as opened:
         frames = list(islice(BagFrames(opened, RigSettings()), _DISTINCT_FRAMES))
     if not frames:
         raise PerceptionError(f"{bag} gave no frame: `bev-perception replay` says why")

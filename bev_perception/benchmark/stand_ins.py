@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 import PIL.Image
 import torch
-from scipy.spatial.transform import Rotation
 from scipy.special import logit
 from torch import nn
 
@@ -17,9 +16,8 @@ from bev_perception.bevdet.geometry import RigGeometry
 from bev_perception.networks.bevdet import BevDet
 from bev_perception.sensors.frame import Frame, View
 from bev_perception.sensors.image import CompressedImage
+from bev_perception.sensors.poses import BODY_FROM_OPTICAL, level_pose
 from bev_perception.sensors.stamps import SECOND
-
-_BODY_FROM_OPTICAL = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 
 
 def texture(size: tuple[int, int], seed: int) -> Array:
@@ -38,21 +36,15 @@ def jpeg(pixels: Array) -> bytes:
     return file.getvalue()
 
 
-def pose(yaw: float, position: Sequence[float]) -> Transform:
-    matrix = np.eye(4)
-    matrix[:3, :3], matrix[:3, 3] = Rotation.from_euler("z", yaw).as_matrix(), position
-    return matrix
-
-
 def odom_from_base(seconds: float) -> Transform:
     """Round a 40 m circle at 8 m/s."""
     yaw = 0.2 * seconds
-    return pose(yaw, [40 * np.sin(yaw), 40 * (1 - np.cos(yaw)), 0])
+    return level_pose(yaw, [40 * np.sin(yaw), 40 * (1 - np.cos(yaw)), 0])
 
 
 def base_from_camera(camera: int, cameras: int) -> Transform:
     yaw = 0.05 + 2 * np.pi * camera / cameras
-    return pose(yaw, [1 + 0.5 * np.cos(yaw), 0.5 * np.sin(yaw), 1.5]) @ _BODY_FROM_OPTICAL
+    return level_pose(yaw, [1 + 0.5 * np.cos(yaw), 0.5 * np.sin(yaw), 1.5]) @ BODY_FROM_OPTICAL
 
 
 def intrinsics(size: tuple[int, int]) -> Array:

@@ -6,7 +6,9 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from bev_perception.arrays import Array
-from bev_perception.validation import Record
+from bev_perception.engines.model_folder import ModelFolder
+from bev_perception.errors import PerceptionError
+from bev_perception.validation import Record, validated
 
 FAMILY = "bevdet"
 FEATURE_STRIDE = 16
@@ -31,6 +33,12 @@ class Grid(Record):
         matrix = np.diag([*1 / sizes, 1])
         matrix[:3, 3] = -np.array([*self.origin, self.z_range[0]]) / sizes
         return matrix
+
+    @property
+    def radius(self) -> float:
+        """From the vehicle to the farthest side."""
+        low = np.array(self.origin)
+        return float(abs(np.array([low, low + np.array(self.cells) * self.cell_size])).max())
 
     @property
     def center_limits(self) -> Array:
@@ -82,6 +90,8 @@ class BevDetConfig(Record):
     camera_aware: bool = True
     aspp_channels: PositiveInt = 96
     bev_channels: int = Field(default=80, ge=1, le=256)
+    bev_encoder_channels: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+    """By default 2, 4 and 8 times `bev_channels`."""
     bev_neck_channels: PositiveInt = 256
     head_channels: PositiveInt = 64
 
@@ -92,6 +102,12 @@ class BevDetConfig(Record):
     @property
     def depths(self) -> Array:
         return self.nearest_depth + self.depth_step * np.arange(self.depth_bins)
+
+
+def read_config(model: ModelFolder) -> BevDetConfig:
+    if model.metadata.family != FAMILY:
+        raise PerceptionError(f"{model.path} holds a {model.metadata.family} model, not BEVDet")
+    return validated(BevDetConfig, model.metadata.config, model.path)
 
 
 _PLAIN = {"neck_channels": 256, "camera_aware": False, "depth_step": 1.0, "depth_bins": 59}

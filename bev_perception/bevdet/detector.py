@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 from scipy.special import logit
 
-from bev_perception.bevdet.config import FAMILY, BevDetConfig
+from bev_perception.bevdet.config import BevDetConfig, read_config
 from bev_perception.bevdet.detections import Detections
 from bev_perception.bevdet.geometry import CAMERA_DESCRIPTOR_SIZE, RigGeometry, saved_from_current
-from bev_perception.bevdet.history import History
+from bev_perception.bevdet.history import Choice, History
 from bev_perception.bevdet.settings import SCORE_THRESHOLD
 from bev_perception.engines.engine import Engine, EngineName, add_stage, with_engine
 from bev_perception.engines.model_folder import ModelFolder
-from bev_perception.errors import InputError, PerceptionError
+from bev_perception.errors import InputError
 from bev_perception.ops.align import align
 from bev_perception.ops.decode import decode
 from bev_perception.ops.lift_pool import lift_pool
@@ -21,13 +21,6 @@ from bev_perception.ops.program import Program
 from bev_perception.ops.rotated_nms import rotated_nms
 from bev_perception.ops.top_k import top_k
 from bev_perception.sensors.frame import Frame
-from bev_perception.validation import validated
-
-
-def read_config(model: ModelFolder) -> BevDetConfig:
-    if model.metadata.family != FAMILY:
-        raise PerceptionError(f"{model.path} holds a {model.metadata.family} model, not BEVDet")
-    return validated(BevDetConfig, model.metadata.config, model.path)
 
 
 class Detector:
@@ -102,13 +95,14 @@ class Detector:
         self._descriptors.host[:] = geometry.descriptors()
         self._cell_from_frustum.host[:] = geometry.cell_from_frustum()
         self._logit_floor.host[:] = logit(score_threshold)
-        velocity_known = self._choose_history(frame)
+        choice = self._choose_history(frame)
         self._program.run()
         boxes, classes = self._boxes[self._keep], list(self.config.classes)
+        boxes["velocity"] *= choice.speed_factor
+        velocity_known = choice.shows_motion or not self.config.past_frames
         return Detections(frame.stamp_ns, frame.frame_id, classes, boxes, velocity_known)
 
-    def _choose_history(self, frame: Frame) -> bool:
-        """Returns whether the network has what it was trained to read velocities from."""
+    def _choose_history(self, frame: Frame) -> Choice:
         choice = self.history.advance(frame.stamp_ns, frame.odom_from_base)
         # As in training, the current frame stands in for a missing past one.
         self._slots.host[:] = choice.slot
@@ -119,4 +113,4 @@ class Detector:
                 self._saved_from_current.host[index] = saved_from_current(
                     self.config.grid, saved.odom_from_base, frame.odom_from_base
                 )
-        return choice.shows_motion or not self.config.past_frames
+        return choice

@@ -8,7 +8,7 @@ from bev_perception.arrays import Array, Transform
 from bev_perception.bevdet.config import BevDetConfig, Grid
 from bev_perception.ops.crop import Crop
 from bev_perception.sensors.frame import View
-from bev_perception.sensors.transform_tree import inverse
+from bev_perception.sensors.poses import inverse
 
 CAMERA_DESCRIPTOR_SIZE = 27
 
@@ -33,11 +33,15 @@ class RigGeometry:
         return descriptors
 
     def cell_from_frustum(self) -> Array:
-        """For `lift_pool`. Feature cells run from corner to corner of the input."""
+        """For `lift_pool`."""
+        return self._config.grid.cell_from_base[:3] @ self.base_from_frustum()
+
+    def base_from_frustum(self) -> Array:
+        """Feature cells run from corner to corner of the input."""
         (width, height), (columns, rows) = self._config.input_size, self._config.feature_size
         input_from_feature = np.diag([(width - 1) / (columns - 1), (height - 1) / (rows - 1), 1])
         ray_from_input = np.linalg.inv(self._input_from_image @ self._intrinsics)
-        matrices = self._config.grid.cell_from_base[:3] @ self._base_from_camera
+        matrices = self._base_from_camera.astype(float)
         matrices[:, :, :3] = matrices[:, :, :3] @ ray_from_input @ input_from_feature
         return matrices
 

@@ -1,5 +1,6 @@
 """Which saved BEV features stand for the past frames. The features themselves live in `align`."""
 
+from collections.abc import Sequence
 from math import ceil
 from typing import NamedTuple
 
@@ -9,6 +10,17 @@ from bev_perception.sensors.stamps import SECOND
 _SPACING = 30_000_000
 """Frames closer than this are not all saved, which bounds memory at any camera rate."""
 _SCRATCH_SLOT = 0
+MOTION_TOLERANCE = 0.25
+"""The share of the interval by which a past frame may be off, and still give velocities."""
+
+
+def speed_factor(ages: Sequence[float | None], interval: float) -> float:
+    """What corrects the network's velocities, given its past frames' true ages in seconds.
+
+    It reads a displacement as if the ages were whole intervals. This is their least-squares ratio.
+    """
+    pairs = [(interval * slot, age) for slot, age in enumerate(ages, start=1) if age is not None]
+    return sum(n * n for n, _ in pairs) / sum(n * age for n, age in pairs) if pairs else 1.0
 
 
 class Saved(NamedTuple):
@@ -24,6 +36,7 @@ class Choice(NamedTuple):
     """Newest first. None where no frame has the right age."""
     shows_motion: bool
     """Whether the newest past frame is as old as those of training were."""
+    speed_factor: float = 1.0
 
 
 class History:
@@ -45,12 +58,15 @@ class History:
             return Choice(_SCRATCH_SLOT, [None] * len(self._ages), False)
 
         past = [self._nearest(stamp_ns - age, self._interval // 2) for age in self._ages]
-        shows_motion = self._nearest(stamp_ns - self._interval, self._interval // 4) is not None
+        tolerance = round(MOTION_TOLERANCE * self._interval)
+        shows_motion = self._nearest(stamp_ns - self._interval, tolerance) is not None
+        ages = [(stamp_ns - old.stamp_ns) / SECOND if old else None for old in past]
+        factor = speed_factor(ages, self._interval / SECOND)
         if self._saved and stamp_ns - self._saved[-1].stamp_ns < _SPACING:
-            return Choice(_SCRATCH_SLOT, past, shows_motion)
+            return Choice(_SCRATCH_SLOT, past, shows_motion, factor)
         slot = min(set(range(1, self.capacity)).difference(old.slot for old in self._saved))
         self._saved.append(Saved(slot, stamp_ns, odom_from_base))
-        return Choice(slot, past, shows_motion)
+        return Choice(slot, past, shows_motion, factor)
 
     def _nearest(self, stamp_ns: int, tolerance: int) -> Saved | None:
         near = (old for old in self._saved if abs(old.stamp_ns - stamp_ns) < tolerance)

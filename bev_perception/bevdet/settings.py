@@ -6,11 +6,14 @@ from bev_perception.engines.engine import EngineName
 from bev_perception.sensors.settings import RigSettings
 
 NODE_NAME = "bevdet4d"
+TRUTH_NAMESPACE = "/ground_truth"
 SCORE_THRESHOLD = 0.3
 
 
 class BevDetSettings(RigSettings):
-    model: str = Field(default="", description="The folder that `bev-perception import` made.")
+    model: str = Field(
+        default="", description="The folder that `bev-perception import` or `train` made, or demo."
+    )
     engine: EngineName = Field(
         default=EngineName.AUTO, description="auto, tensorrt, torch or onnxruntime."
     )

@@ -13,6 +13,7 @@ from bev_perception.validation import Record, validated
 FORMAT_VERSION = 1
 METADATA_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
+DEMO_MODEL = Path(__file__).parents[1] / "demo_model"
 
 
 class Port(Record):
@@ -53,7 +54,8 @@ class Stage:
 
 class ModelFolder:
     def __init__(self, path: Path | str) -> None:
-        self.path = Path(path).expanduser()
+        """The text "demo" means the bundled model. For a folder of that name, write "./demo"."""
+        self.path = DEMO_MODEL if path == "demo" else Path(path).expanduser()
         file = self.path / METADATA_FILE
         if not file.is_file():
             raise PerceptionError(

@@ -23,8 +23,9 @@ class BevDet(nn.Module):
         if config.past_frames:
             self.pre_process_net = BevResNet([bev, bev], stride=1)
         stacked = bev * (1 + config.past_frames)
-        self.img_bev_encoder_backbone = BevResNet([stacked, 2 * bev, 4 * bev, 8 * bev], stride=2)
-        self.img_bev_encoder_neck = BevNeck(10 * bev, config.bev_neck_channels)
+        widths = config.bev_encoder_channels or (2 * bev, 4 * bev, 8 * bev)
+        self.img_bev_encoder_backbone = BevResNet([stacked, *widths], stride=2)
+        self.img_bev_encoder_neck = BevNeck(widths[0] + widths[2], config.bev_neck_channels)
         self.pts_bbox_head = CenterHead(
             config.bev_neck_channels, config.head_channels, len(config.classes)
         )

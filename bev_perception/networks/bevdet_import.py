@@ -5,11 +5,18 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import save
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
 
-from bev_perception.atomic import staged
-from bev_perception.bevdet.config import FAMILY, OFFICIAL
-from bev_perception.engines.model_folder import METADATA_FILE, WEIGHTS_FILE, Metadata, Port
+from bev_perception.atomic import require_unused, staged
+from bev_perception.bevdet.config import FAMILY, OFFICIAL, read_config
+from bev_perception.engines.model_folder import (
+    METADATA_FILE,
+    WEIGHTS_FILE,
+    Metadata,
+    ModelFolder,
+    Port,
+)
 from bev_perception.errors import PerceptionError
 from bev_perception.networks.bevdet import BevDet
 from bev_perception.networks.checkpoint import listed, misfits, read_tensors
@@ -37,9 +44,23 @@ def load_official(checkpoint: Path) -> tuple[str, BevDet]:
     return name, network.eval()
 
 
+def load_network(model: ModelFolder) -> BevDet:
+    network = BevDet(read_config(model))
+    try:
+        network.load_state_dict(load_file(model.path / WEIGHTS_FILE))
+    except (SafetensorError, RuntimeError) as error:
+        raise PerceptionError(f"{model.path / WEIGHTS_FILE} is damaged: {error}") from error
+    return network.eval()
+
+
+def _smallest(tensor: torch.Tensor) -> torch.Tensor:
+    """In FP16, if that loses nothing."""
+    lossless = tensor.is_floating_point() and torch.equal(tensor.half().float(), tensor)
+    return tensor.half() if lossless else tensor
+
+
 def write_model(network: BevDet, name: str, target: Path) -> None:
-    if target.exists() and (target.is_file() or any(target.iterdir())):
-        raise PerceptionError(f"{target} already exists: remove it, or choose another folder")
+    require_unused(target)
     config = network.config
     (width, height), (cells_x, cells_y) = config.input_size, config.grid.cells
     noise = np.random.default_rng(0).standard_normal(_PATTERN_SIZE, np.float32)
@@ -64,6 +85,7 @@ def write_model(network: BevDet, name: str, target: Path) -> None:
         for stage, ports in stages.items():
             logger.info("Exporting the %s stage of %s", stage, name)
             signatures[stage] = export_stage(folder, merged, stage, *ports)
-        (folder / WEIGHTS_FILE).write_bytes(save(network.state_dict()))
+        weights = {key: _smallest(value) for key, value in network.state_dict().items()}
+        (folder / WEIGHTS_FILE).write_bytes(save(weights))
         metadata = Metadata(family=FAMILY, name=name, config=config.model_dump(), stages=signatures)
         (folder / METADATA_FILE).write_text(metadata.model_dump_json(indent=2))

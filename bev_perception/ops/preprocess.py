@@ -19,12 +19,15 @@ Triple = tuple[float, float, float]
 _TILE = 32, 16
 
 
-def preprocess_numpy(image: Image, size: tuple[int, int], mean: Triple, std: Triple) -> Array:
+def cropped_bgr(image: Image, size: tuple[int, int]) -> Array:
     raw, crop = image.decoded(), Crop(image.size, size)
     bgr = PIL.Image.fromarray(raw.pixels.take(raw.rgb_channels[::-1], axis=2))
     resized = bgr.resize(crop.resized_size, PIL.Image.Resampling.BICUBIC)
-    cropped = np.asarray(resized.crop((0, crop.top, size[0], crop.top + size[1])))
-    return (cropped - np.array(mean, np.float32)) / np.array(std, np.float32)
+    return np.asarray(resized.crop((0, crop.top, size[0], crop.top + size[1])))
+
+
+def preprocess_numpy(image: Image, size: tuple[int, int], mean: Triple, std: Triple) -> Array:
+    return (cropped_bgr(image, size) - np.array(mean, np.float32)) / np.array(std, np.float32)
 
 
 class Preprocess:

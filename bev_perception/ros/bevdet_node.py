@@ -2,19 +2,26 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 from rclpy.clock import Clock
 from rclpy.node import Node
-from vision_msgs.msg import Detection3DArray
-from visualization_msgs.msg import MarkerArray
 
 from bev_perception.bevdet.detections import Detections
 from bev_perception.bevdet.detector import Detector
 from bev_perception.bevdet.settings import NODE_NAME, BevDetSettings
 from bev_perception.errors import InputError, PerceptionError
+from bev_perception.messages.boxes import (
+    DETECTED_OBJECTS,
+    DETECTION_ARRAY,
+    detected_objects,
+    detection_array,
+)
 from bev_perception.ros.diagnostics import Diagnostics
-from bev_perception.ros.messages import detection_array, marker_array
+from bev_perception.ros.markers import marker_array
+from bev_perception.ros.message_types import message_class, new_message
 from bev_perception.ros.parameters import declare_settings
 from bev_perception.ros.process import forward_logging
 from bev_perception.ros.rig_subscriptions import RigSubscriptions
@@ -41,16 +48,14 @@ class BevDetNode(Node):
         self._detector = Detector.load(settings.model, len(self._rig.topics), settings.engine)
 
         self._outputs: list[tuple[Any, Callable[[Detections], Any]]] = []
-        try:
-            from autoware_perception_msgs.msg import DetectedObjects
-
-            from bev_perception.ros.autoware import detected_objects
-
-            self._advertise("~/objects", DetectedObjects, detected_objects)
-        except ModuleNotFoundError:
+        if find_spec("autoware_perception_msgs"):
+            self._advertise(
+                "~/objects", DETECTED_OBJECTS, partial(detected_objects, new=new_message)
+            )
+        else:
             self.get_logger().warning("Install autoware_perception_msgs to get ~/objects")
-        self._advertise("~/detections", Detection3DArray, detection_array)
-        self._advertise("~/markers", MarkerArray, marker_array)
+        self._advertise("~/detections", DETECTION_ARRAY, partial(detection_array, new=new_message))
+        self._advertise("~/markers", "visualization_msgs/msg/MarkerArray", marker_array)
 
         self._diagnostics = Diagnostics(self, self._rig, self._detector.engine.name)
         self._worker = NewestWorker(self._detect)
@@ -62,8 +67,8 @@ class BevDetNode(Node):
         self._worker.stop()
         super().destroy_node()
 
-    def _advertise(self, topic: str, kind: type, convert: Callable[[Detections], Any]) -> None:
-        self._outputs.append((self.create_publisher(kind, topic, 10), convert))
+    def _advertise(self, topic: str, kind: str, convert: Callable[[Detections], Any]) -> None:
+        self._outputs.append((self.create_publisher(message_class(kind), topic, 10), convert))
 
     def _submit(self, frame: Frame) -> None:
         if self._worker.submit(frame):

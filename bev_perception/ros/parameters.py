@@ -18,7 +18,7 @@ def declare_settings(node: Node, kind: type[AnyRecord], **defaults: object) -> A
     for name, value in settings.model_dump(mode="json").items():
         if name in given:
             node.undeclare_parameter(name)
-        description = kind.model_fields[name].description
+        description = kind.model_fields[name].description or ""
         descriptor = ParameterDescriptor(
             description=description, read_only=True, dynamic_typing=True
         )

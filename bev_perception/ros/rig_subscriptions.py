@@ -15,7 +15,7 @@ from bev_perception.sensors.topics import COMPRESSED, is_compressed
 
 # Best effort matches reliable publishers too.
 _TF = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
-_TF_STATIC = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class RigSubscriptions:
@@ -23,9 +23,7 @@ class RigSubscriptions:
         self._node, self._rig, self._on_frame = node, rig, on_frame
         self._fallbacks: dict[int, Any] = {}
         self._subscribe(TFMessage, "/tf", partial(rig.add_transforms, static=False), _TF)
-        self._subscribe(
-            TFMessage, "/tf_static", partial(rig.add_transforms, static=True), _TF_STATIC
-        )
+        self._subscribe(TFMessage, "/tf_static", partial(rig.add_transforms, static=True), LATCHED)
         for camera, topics in enumerate(rig.topics):
             self._subscribe(CameraInfo, topics.info, partial(rig.add_info, camera))
             add_image = partial(rig.add_image, camera)

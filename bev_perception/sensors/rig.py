@@ -9,6 +9,7 @@ from bev_perception.errors import InputError
 from bev_perception.sensors.camera import Camera, camera_from_info
 from bev_perception.sensors.frame import Frame, View
 from bev_perception.sensors.image import image_from_message
+from bev_perception.sensors.poses import inverse
 from bev_perception.sensors.settings import RigSettings
 from bev_perception.sensors.stamps import REWIND, SECOND, stamp_ns
 from bev_perception.sensors.synchroniser import Stamped, Synchroniser
@@ -17,7 +18,6 @@ from bev_perception.sensors.transform_tree import (
     TransformError,
     TransformPendingError,
     TransformTree,
-    inverse,
 )
 from bev_perception.sensors.vehicle_frames import find_base_frame, find_odom_frame
 
@@ -111,6 +111,14 @@ class Rig:
             silence = f"no CameraInfo has come on {self.topics[index].info}"
             raise InputError(self._calibration_faults.get(index, silence))
         return self._cameras[index]
+
+    def base_from(self, frame_id: str, stamp: int, frame: Frame) -> Transform:
+        """From a frame at one time to the base at the time of a recent `frame`."""
+        if stamp == frame.stamp_ns:
+            return self._tree.lookup(frame.frame_id, frame_id, stamp)
+        odom = self._settings.odom_frame or find_odom_frame(self._tree, frame.frame_id)
+        base_from_odom = self._tree.lookup(frame.frame_id, odom, frame.stamp_ns)
+        return base_from_odom @ self._tree.lookup(odom, frame_id, stamp)
 
     def _assemble(self, images: list[Stamped], patient: bool) -> Frame:
         cameras = [self.camera(index) for index in range(len(images))]

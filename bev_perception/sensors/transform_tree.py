@@ -9,6 +9,7 @@ import numpy as np
 
 from bev_perception.arrays import Array, Transform
 from bev_perception.errors import InputError
+from bev_perception.sensors.poses import inverse
 from bev_perception.sensors.stamps import REWIND, SECOND, stamp_ns
 
 _KEEP = 10 * SECOND
@@ -21,13 +22,6 @@ class TransformError(InputError):
 
 class TransformPendingError(TransformError):
     """The tree cannot answer yet, but the transform is still being published."""
-
-
-def inverse(a_from_b: Transform) -> Transform:
-    b_from_a = np.eye(4)
-    b_from_a[:3, :3] = a_from_b[:3, :3].T
-    b_from_a[:3, 3] = -a_from_b[:3, :3].T @ a_from_b[:3, 3]
-    return b_from_a
 
 
 def _matrix(pose: Array) -> Transform:

@@ -8,17 +8,18 @@ import pytest
 from bev_perception.bags.cameras import find_cameras
 from bev_perception.bags.reader import Bag
 from bev_perception.bags.replay import Replay
+from bev_perception.bags.writer import write_bag
 from bev_perception.benchmark.agreement import recovered
 from bev_perception.bevdet.detector import Detector
 from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.errors import PerceptionError
-from test.drives import MS, START, Drive, camera_info, compressed_image, raw_image, write_bag
+from test.drives import MS, START, Drive, camera_info, compressed_image, raw_image
 
 
 def replay(path, model, engine="onnxruntime", **parameters):
     settings = BevDetSettings(model=str(model), engine=engine, score_threshold=0.05, **parameters)
-    with closing(Bag(path)) as bag:
-        yield from Replay(bag, settings)
+    with Bag(path) as bag:
+        yield from (result.detections for result in Replay(bag, settings))
 
 
 @pytest.mark.parametrize(("storage", "raw"), [("MCAP", False), ("SQLITE3", True)])
@@ -83,7 +84,7 @@ def test_each_camera_is_found_once(tmp_path):
         "/debug/overlay": raw_image(pixels, "rgb8", frame=""),
     }
     path = write_bag(tmp_path / "bag", [(START, *entry) for entry in topics.items()])
-    with closing(Bag(path)) as bag:
+    with Bag(path) as bag:
         found = {camera.image: camera.info for camera in find_cameras(bag, BevDetSettings())}
     assert found == {"/a/image_rect_color/compressed": "/a/camera_info", "/b_image": "/b_info"}
 

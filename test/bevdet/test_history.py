@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bev_perception.bevdet.history import History
+from bev_perception.bevdet.history import History, speed_factor
 from test.drives import MS
 
 POSE = np.eye(4)
@@ -18,6 +19,13 @@ def test_keyframes_at_the_extremes_of_training_show_motion():
     history = History(1, 0.5)
     choices = [history.advance(ms * MS, POSE) for ms in (0, 399, 1000, 1300)]
     assert [choice.shows_motion for choice in choices] == [False, True, True, False]
+
+
+def test_speeds_are_corrected_for_the_true_age():
+    history = History(1, 0.5)
+    factors = [history.advance(ms * MS, POSE).speed_factor for ms in (0, 400, 900, 1500)]
+    np.testing.assert_allclose(factors, [1, 1.25, 1, 5 / 6])
+    assert speed_factor([0.55, None, 1.65], 0.5) == pytest.approx(1 / 1.1)
 
 
 @given(st.sampled_from([2, 7, 12, 30, 60, 200]), st.integers(1, 8), st.randoms())

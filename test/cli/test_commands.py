@@ -3,10 +3,11 @@ import os
 
 import pytest
 
+from bev_perception.bags.writer import write_bag
 from bev_perception.benchmark.agreement import recovered
 from bev_perception.bevdet.detector import Detector
 from test.command import bev_perception
-from test.drives import Drive, write_bag
+from test.drives import Drive
 from test.results import as_records, read_jsonl
 
 BASE_INSTALL_LACKS = ["rclpy", "torch", "onnx", "safetensors", "cuda", "tensorrt_rtx"]

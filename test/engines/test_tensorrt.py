@@ -38,6 +38,10 @@ def test_every_stage_builds(small_model, name):
     build_every_stage(small_model(name))
 
 
+def test_every_demo_stage_builds():
+    build_every_stage("demo")
+
+
 @each_case("oracle")
 def test_every_official_stage_builds(case, seeded_model):
     build_every_stage(seeded_model(case))
@@ -47,6 +51,7 @@ def test_tensorrt_needs_no_pytorch(small_model):
     script = f"""
 import sys
 from bev_perception.bevdet import detector
+from bev_perception.engines import tensorrt_engine
 from bev_perception.engines.model_folder import ModelFolder
 tensorrt_engine.build_plan(ModelFolder({str(small_model())!r}).stage("pre_process"), 1)
 print("torch" in sys.modules)

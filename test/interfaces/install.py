@@ -1,4 +1,4 @@
-"""Generate the packages of messages.yaml into the running virtual environment."""
+"""Generate the packages of definitions.yaml into the running virtual environment."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from pathlib import Path
 import yaml
 
 PREFIX = Path(sys.prefix)
+DEFINITIONS = Path(__file__).parents[2] / "bev_perception/messages/definitions.yaml"
 MANIFEST = """<package format="3">
   <name>{name}</name><version>0.0.0</version><description>For tests</description>
   <maintainer email="maintainers@example.invalid">bev_perception maintainers</maintainer>
@@ -52,6 +53,6 @@ if __name__ == "__main__":
     # The wheels name include folders of the machine that built them, which CMake rejects.
     for export in PREFIX.glob("share/*/cmake/*generator_pyExport.cmake"):
         export.write_text(re.sub(r'"/opt/python/[^"]*"', '""', export.read_text()))
-    for package in yaml.safe_load(Path(__file__).with_name("messages.yaml").read_text()).items():
+    for package in yaml.safe_load(DEFINITIONS.read_text()).items():
         with tempfile.TemporaryDirectory() as folder:
             install(*package, Path(folder))

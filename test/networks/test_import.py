@@ -5,13 +5,13 @@ from contextlib import suppress
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file
 
 from bev_perception.bevdet.config import OFFICIAL
+from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
 from bev_perception.networks import bevdet_import
 from bev_perception.networks.bevdet import BevDet
-from bev_perception.networks.bevdet_import import load_official, write_model
+from bev_perception.networks.bevdet_import import load_network, load_official, write_model
 from bev_perception.networks.checkpoint import read_tensors
 from test import small_models
 from test.command import bev_perception
@@ -120,6 +120,6 @@ def test_an_existing_folder_is_never_replaced(tmp_path):
 
 
 def test_the_folder_keeps_the_weights_and_no_local_paths(small_model):
-    weights = load_file(small_model() / "weights.safetensors")
-    torch.testing.assert_close(weights, dict(small_models.network().state_dict()))
+    weights = load_network(ModelFolder(small_model())).state_dict()
+    torch.testing.assert_close(weights, small_models.network().state_dict(), rtol=0, atol=0)
     assert b"bev_perception/networks" not in (small_model() / "bev.onnx").read_bytes()

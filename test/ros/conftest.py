@@ -29,8 +29,8 @@ def start_node(ros, tmp_path):
 
     started = []
 
-    def start(**parameters):
-        started.append(LiveNode(tmp_path, parameters))
+    def start(*arguments, script="bevdet4d", **parameters):
+        started.append(LiveNode(tmp_path, script, arguments, parameters))
         return started[-1]
 
     yield start

@@ -5,45 +5,43 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from importlib import import_module
 from pathlib import Path
 
 import rclpy
 import yaml
 from rclpy.executors import SingleThreadedExecutor
-from rclpy.qos import DurabilityPolicy, QoSProfile
 
-from test.drives import TYPES
+from bev_perception.messages.boxes import DETECTED_OBJECTS
+from bev_perception.messages.typestore import serialised
+from bev_perception.ros.message_types import message_class
+from bev_perception.ros.rig_subscriptions import LATCHED
 
-SCRIPT = Path(__file__).parents[2] / "scripts/bevdet4d"
+SCRIPTS = Path(__file__).parents[2] / "scripts"
 OUTPUTS = {
-    "/bevdet4d/objects": "autoware_perception_msgs/msg/DetectedObjects",
+    "/bevdet4d/objects": DETECTED_OBJECTS,
     "/bevdet4d/detections": "vision_msgs/msg/Detection3DArray",
     "/bevdet4d/markers": "visualization_msgs/msg/MarkerArray",
     "/diagnostics": "diagnostic_msgs/msg/DiagnosticArray",
 }
-LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-
-
-def message_class(name):
-    package, _, kind = name.split("/")
-    return getattr(import_module(f"{package}.msg"), kind)
 
 
 class LiveNode:
-    def __init__(self, folder, parameters):
-        file, self._log = folder / "parameters.yaml", folder / "node.log"
+    def __init__(self, folder, script, arguments, parameters):
+        file, self._log = folder / f"{script}.yaml", folder / f"{script}.log"
         file.write_text(yaml.safe_dump({"/**": {"ros__parameters": parameters}}))
         with self._log.open("w") as log:
-            command = [sys.executable, SCRIPT, "--ros-args", "--params-file", file]
+            command = [sys.executable, SCRIPTS / script, "--ros-args", *arguments]
+            command += ["--params-file", file] if parameters else []
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
         self.peer, self._executor = rclpy.create_node("test"), SingleThreadedExecutor()
         self._executor.add_node(self.peer)
         self.received, self._publishers = defaultdict(list), {}
         for topic, kind in OUTPUTS.items():
-            self.peer.create_subscription(
-                message_class(kind), topic, self.received[topic].append, 99
-            )
+            self.listen(topic, kind)
+
+    def listen(self, topic, kind=DETECTED_OBJECTS):
+        self.peer.create_subscription(message_class(kind), topic, self.received[topic].append, 99)
+        return self.received[topic]
 
     @property
     def log(self):
@@ -74,7 +72,7 @@ class LiveNode:
         self.wait_until(lambda: len(self.received["/diagnostics"]) >= reports + 2)
 
     def publish(self, topic, message):
-        self._publishers[topic].publish(bytes(TYPES.serialize_cdr(message, message.__msgtype__)))
+        self._publishers[topic].publish(serialised(message))
 
     def wait_for_frames(self, count):
         outputs = [topic for topic in OUTPUTS if topic != "/diagnostics"]

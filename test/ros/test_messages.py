@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 
 from bev_perception.bevdet.detections import Detections
+from bev_perception.messages.boxes import detected_objects
 from bev_perception.ops.decode import BOX
+from bev_perception.ros.message_types import new_message
 from test.results import CLASSES
 
-messages = pytest.importorskip("bev_perception.ros.messages")
-autoware = pytest.importorskip("bev_perception.ros.autoware")
+messages = pytest.importorskip("bev_perception.ros.markers")
 
 BOXES = np.array(
     [
@@ -25,14 +26,15 @@ def detections(velocity_known=True):
 
 
 def test_autoware_gets_the_twist_in_the_objects_own_axes():
-    walker, cone = autoware.detected_objects(detections()).objects
+    pytest.importorskip("autoware_perception_msgs")
+    walker, cone = detected_objects(detections(), new_message).objects
     linear, size = walker.kinematics.twist_with_covariance.twist.linear, walker.shape.dimensions
     assert (linear.x, linear.y) == pytest.approx((5, -1), abs=1e-6)
     assert (size.x, size.y, size.z, walker.existence_probability) == (4, 2, 1.5, 0.75)
     assert walker.kinematics.pose_with_covariance.pose.position.z == 0.5
     assert (walker.classification[0].label, cone.classification[0].label) == (7, 0)
     assert (cone.kinematics.has_twist, walker.kinematics.orientation_availability) == (True, 2)
-    assert not autoware.detected_objects(detections(False)).objects[0].kinematics.has_twist
+    assert not detected_objects(detections(False), new_message).objects[0].kinematics.has_twist
 
 
 def test_markers_replace_the_last_ones_and_show_only_known_motion():

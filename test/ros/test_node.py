@@ -1,20 +1,26 @@
-from contextlib import closing
+from math import dist
 
 import numpy as np
 import pytest
 
 from bev_perception.bags.reader import Bag
 from bev_perception.bags.replay import Replay
+from bev_perception.bags.writer import write_bag
 from bev_perception.bevdet.settings import BevDetSettings
+from bev_perception.messages.boxes import read_detected_objects
+from bev_perception.ros.dds import CONFIG
 from bev_perception.sensors.stamps import stamp_ns
-from test.drives import MS, Drive, write_bag
+from test.drives import MS, Drive
 from test.reference import each_case
 
 
 def assert_live_equals_replay(start_node, path, **parameters):
-    with closing(Bag(path)) as bag:
+    with Bag(path) as bag:
         replay = Replay(bag, BevDetSettings(**parameters))
-        expected, messages = list(replay), list(bag.messages(bag.topics))
+        expected, messages = (
+            [result.detections for result in replay],
+            list(bag.messages(bag.topics)),
+        )
         images = bag.topics_of_type("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
     node = start_node(image_topics=[t.removesuffix("/compressed") for t in images], **parameters)
     node.connect(messages)
@@ -114,3 +120,23 @@ def test_bad_parameters_end_the_node_with_their_name(start_node, parameters, cau
     assert node.process.wait(60) == 1
     assert cause in node.log
     assert "Traceback" not in node.log
+
+
+def test_the_live_demo_detects_and_keeps_to_its_namespace(start_node):
+    demo = ("--params-file", CONFIG / "demo.yaml", "-r", "__ns:=/demo")
+    demo += tuple(word for t in ("tf", "tf_static", "diagnostics") for word in ("-r", f"/{t}:={t}"))
+    node = start_node(*demo)
+    simulator = start_node(*demo, "-p", "rate:=2", script="simulator")
+    found, truth = node.listen("/demo/bevdet4d/objects"), node.listen("/demo/ground_truth/objects")
+    node.wait_until(lambda: found and found[-1].objects[0].kinematics.has_twist)
+    stamp, boxes = stamp_ns(found[-1]), list(read_detected_objects(found[-1]))
+    node.wait_until(lambda: stamp in map(stamp_ns, truth))
+    [actual] = [list(read_detected_objects(m)) for m in truth if stamp_ns(m) == stamp]
+    for box in boxes[:5]:
+        nearest = min(actual, key=lambda other, box=box: dist(other.center, box.center))
+        assert dist(nearest.center, box.center) < 1
+        assert dist(nearest.velocity, box.velocity) < 1.5
+    assert not node.received["/diagnostics"]
+    topics = node.peer.get_publisher_names_and_types_by_node("simulator", "/demo")
+    assert {t for t, _ in topics if not t.startswith("/demo/")} <= {"/rosout", "/parameter_events"}
+    assert simulator.interrupt() == node.interrupt() == 0

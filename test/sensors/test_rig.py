@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from bev_perception.benchmark.stand_ins import pose
+from bev_perception.messages.sensors import tf, transform
+from bev_perception.sensors.poses import level_pose
 from bev_perception.sensors.rig import Rig
 from bev_perception.sensors.settings import RigSettings
-from test.drives import MS, START, Drive, odom_from_base, tf, transform
+from test.drives import MS, START, Drive, odom_from_base
 
 DRIVE = Drive(sets=25, period=100 * MS)
 
@@ -87,7 +88,11 @@ def test_a_looped_bag_starts_again():
         (
             [
                 next(DRIVE.messages()),
-                (0, "/tf_static", tf(transform(0, "base_link", "optical2", pose(0, [1, 0, 1])))),
+                (
+                    0,
+                    "/tf_static",
+                    tf(transform(0, "base_link", "optical2", level_pose(0, [1, 0, 1]))),
+                ),
                 *without("/tf_static"),
             ],
             "'optical2' points up",

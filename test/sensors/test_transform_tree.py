@@ -4,20 +4,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation, Slerp
 
-from bev_perception.benchmark.stand_ins import pose
 from bev_perception.errors import InputError
+from bev_perception.messages.sensors import transform
+from bev_perception.sensors.poses import level_pose
 from bev_perception.sensors.transform_tree import (
     TransformError,
     TransformPendingError,
     TransformTree,
 )
 from bev_perception.sensors.vehicle_frames import find_base_frame, find_odom_frame
-from test.drives import MS, transform
+from test.drives import MS
 from test.ops.running import randoms
 
 
 def random_pose(random):
-    matrix = pose(0, random.normal(0, 1e3, 3))
+    matrix = level_pose(0, random.normal(0, 1e3, 3))
     matrix[:3, :3] = Rotation.from_quat(random.normal(size=4)).as_matrix()
     return matrix
 
@@ -40,7 +41,7 @@ def test_lookup_across_branches_interpolates_as_scipy_does(random, ms):
 def test_it_never_extrapolates_or_bridges_a_long_gap():
     tree = TransformTree()
     for ms in (1000, 1100, 5000):
-        tree.add(transform(ms * MS, "odom", "base", pose(0, [ms, 0, 0])), static=False)
+        tree.add(transform(ms * MS, "odom", "base", level_pose(0, [ms, 0, 0])), static=False)
     assert tree.lookup("odom", "base", 1050 * MS)[0, 3] == 1050
     for ms, pending in ((999, False), (3000, False), (5001, True), (7000, False)):
         with pytest.raises(TransformError, match="'odom' to 'base'") as caught:
@@ -54,7 +55,7 @@ def test_loops_and_nan_are_refused():
     with pytest.raises(InputError, match="loop"):
         tree.add(transform(0, "b", "a", np.eye(4)), static=True)
     with pytest.raises(InputError, match="NaN"):
-        tree.add(transform(0, "a", "b", pose(0, [np.nan, 0, 0])), static=True)
+        tree.add(transform(0, "a", "b", level_pose(0, [np.nan, 0, 0])), static=True)
     np.testing.assert_array_equal(tree.lookup("a", "b", 0), np.eye(4))
 
 

@@ -1,4 +1,4 @@
-# The fields of the messages that PyPI's ROS lacks. test_messages.py pins their type hashes.
+# The messages that rosbags or ROS from PyPI lacks. test_messages.py pins their type hashes.
 tf2_msgs:
   TFMessage:
     - geometry_msgs/TransformStamped[] transforms

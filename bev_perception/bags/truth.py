@@ -1,0 +1,104 @@
+"""A bag's ground truth, paired with its frames."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
+from math import dist
+from typing import NamedTuple
+
+import numpy as np
+
+from bev_perception.bags.frames import BagFrames
+from bev_perception.bags.reader import Bag
+from bev_perception.bevdet.detections import Box, Detections
+from bev_perception.bevdet.settings import TRUTH_NAMESPACE
+from bev_perception.errors import PerceptionError
+from bev_perception.messages import boxes as box_messages
+from bev_perception.sensors.frame import Frame
+from bev_perception.sensors.stamps import SECOND, stamp_ns
+from bev_perception.sensors.transform_tree import TransformError
+
+_LARGEST_OFFSET = SECOND // 20
+
+
+class _Labels(NamedTuple):
+    frame_id: str
+    boxes: list[Box]
+
+
+class Truth:
+    """Read from `detections` (class names) and `objects` (velocities), or from either alone."""
+
+    def __init__(self, bag: Bag, classes: Sequence[str], namespace: str = TRUTH_NAMESPACE) -> None:
+        self._classes, self._labels = classes, _read(bag, "/" + namespace.strip("/"))
+        self._stamps = sorted(self._labels)
+        names = Counter(box.label for labels in self._labels.values() for box in labels.boxes)
+        self.other_classes = sorted(names.keys() - set(classes))
+        if names and len(self.other_classes) == len(names):
+            raise PerceptionError(
+                f"{bag.path} labels only {', '.join(names)}, "
+                f"and the model knows {', '.join(classes)}"
+            )
+
+    @property
+    def unpaired(self) -> int:
+        """The labelled instants that no frame has taken."""
+        return len(self._labels)
+
+    def paired(self, frames: BagFrames) -> Iterator[tuple[Frame, Detections | None]]:
+        """Every frame, with the labels within 50 ms of it, moved to its place and time."""
+        # One frame behind, so that TF has also reached labels stamped after their frame.
+        for frame, following in pairwise(chain(frames, [None])):
+            assert frame is not None
+            index = bisect_left(self._stamps, frame.stamp_ns)
+            around = self._stamps[max(index - 1, 0) : index + 1]
+            stamp = min(around, key=lambda stamp: abs(stamp - frame.stamp_ns))
+            offset = abs(stamp - frame.stamp_ns)
+            better_later = following and abs(stamp - following.stamp_ns) < offset
+            usable = stamp in self._labels and offset <= _LARGEST_OFFSET and not better_later
+            yield frame, self._take(stamp, frame, frames) if usable else None
+
+    def _take(self, stamp: int, frame: Frame, frames: BagFrames) -> Detections | None:
+        try:
+            base_from_labels = frames.rig.base_from(self._labels[stamp].frame_id, stamp, frame)
+        except TransformError:
+            return None
+        seconds = (frame.stamp_ns - stamp) / SECOND
+        boxes = (box.seen_from(base_from_labels, seconds) for box in self._labels.pop(stamp).boxes)
+        return Detections.of(frame.stamp_ns, frame.frame_id, self._classes, boxes)
+
+
+def _read(bag: Bag, namespace: str) -> dict[int, _Labels]:
+    labels: dict[int, _Labels] = {}
+    for name, kind, read in (
+        ("detections", box_messages.DETECTION_ARRAY, box_messages.read_detection_array),
+        ("objects", box_messages.DETECTED_OBJECTS, box_messages.read_detected_objects),
+    ):
+        for topic, message in bag.messages({f"{namespace}/{name}"} & {*bag.topics_of_type(kind)}):
+            boxes, stamp = list(read(message)), stamp_ns(message)
+            if any(
+                not np.isfinite([*b.center, *b.size, b.yaw]).all() or min(b.size) <= 0
+                for b in boxes
+            ):
+                raise PerceptionError(
+                    f"{bag.path}: {topic} has a box with a NaN or no size at {stamp} ns"
+                )
+            if name == "objects" and stamp in labels:
+                named = labels[stamp].boxes
+                pairs = list(zip(boxes, named, strict=False))
+                if len(boxes) != len(named) or any(
+                    dist(a.center, b.center) > 0.01 for a, b in pairs
+                ):
+                    raise PerceptionError(
+                        f"{bag.path}: the two topics of {namespace} differ at {stamp} ns: "
+                        "they must hold the same boxes in the same order"
+                    )
+                boxes = [box._replace(label=twin.label) for box, twin in pairs]
+            labels[stamp] = _Labels(message.header.frame_id.lstrip("/"), boxes)
+    if not labels:
+        raise PerceptionError(
+            f"{bag.path} has no ground truth: record {namespace}/objects (DetectedObjects), "
+            f"{namespace}/detections (Detection3DArray) or both"
+        )
+    return labels

@@ -1,0 +1,91 @@
+"""The commands that make, build and time models."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from bev_perception import extras
+from bev_perception.bevdet.config import read_config
+from bev_perception.bevdet.settings import TRUTH_NAMESPACE
+from bev_perception.cli.options import Params, TruthNamespace, file_settings, given
+from bev_perception.cli.output import text_output
+from bev_perception.engines.engine import EngineName
+from bev_perception.engines.model_folder import ModelFolder
+from bev_perception.sensors.settings import MAX_CAMERAS, RigSettings
+from bev_perception.validation import validated
+
+logger = logging.getLogger(__name__)
+NewModel = Annotated[Path, Option("--output", "-o", help="The model folder to make.")]
+
+
+def import_checkpoint(
+    checkpoint: Annotated[Path, Argument(help="An official BEVDet .pth file.")], output: NewModel
+) -> None:
+    """Turn a checkpoint into a model folder."""
+    with extras.installed_by(extras.TORCH):
+        from bev_perception.networks.bevdet_import import load_official, write_model
+
+        name, network = load_official(checkpoint.expanduser())
+        write_model(network, name, output.expanduser())
+    logger.info("Imported %s into %s", name, output)
+
+
+def build(
+    model: Annotated[str, Argument(help="A model folder, or demo.")],
+    cameras: Annotated[int, Option(min=1, max=MAX_CAMERAS, help="Of the rig to build for.")] = 6,
+    engine: EngineName = EngineName.AUTO,
+) -> None:
+    """Build and check a model's engines and kernels ahead of time."""
+    from bev_perception.bevdet.detector import Detector
+
+    Detector.load(model, cameras, engine)
+    logger.info("%s passed its self-check", model)
+
+
+def train(
+    output: NewModel,
+    bags: Annotated[list[Path] | None, Argument(show_default="simulated drives")] = None,
+    model: Annotated[str | None, Option(help="A model folder to fine-tune, or demo.")] = None,
+    steps: Annotated[int | None, Option(help="Of the optimiser.")] = None,
+    clips: Annotated[int | None, Option(help="In a batch. Lower it to save memory.")] = None,
+    learning_rate: float | None = None,
+    drives: Annotated[int | None, Option(help="To simulate, if no bag is given.")] = None,
+    params: Params = None,
+    truth_namespace: TruthNamespace = TRUTH_NAMESPACE,
+) -> None:
+    """Train the demo model, or fine-tune one on bags with ground truth. Repeat it to resume."""
+    with extras.installed_by(extras.TORCH):
+        from bev_perception.training import train as training
+    from bev_perception.training.recipe import Recipe, fine_tuning_defaults
+
+    rig = file_settings(params).model_dump(include=set(RigSettings.model_fields))
+    paths = [bag.expanduser().resolve() for bag in bags or []]
+    values = given(
+        start=model, steps=steps, clips=clips, learning_rate=learning_rate, drives=drives
+    )
+    values |= {"bags": paths, "rig": rig, "truth": truth_namespace}
+    defaults = fine_tuning_defaults(read_config(ModelFolder(model))) if model else {}
+    recipe = validated(Recipe, defaults | values, "options")
+    training.train(recipe, output.expanduser())
+    logger.info("Wrote %s", output)
+
+
+def bench(
+    model: Annotated[str | None, Option(show_default="bevdet-r50-4d-depth, seeded")] = None,
+    bag: Annotated[Path | None, Option(help="Of images.", show_default="six made JPEGs")] = None,
+    engine: EngineName = EngineName.AUTO,
+    seconds: Annotated[float, Option(min=0, help="To spend timing each case.")] = 3,
+    json_file: Annotated[Path | None, Option("--json", help="For all the figures.")] = None,
+) -> None:
+    """Time the detector beside plain PyTorch, from images in host memory to boxes on the host."""
+    with extras.installed_by(extras.TORCH):
+        from bev_perception.benchmark.bench import benchmark, table
+
+    with text_output(json_file, [Path(model) if model else None, bag]) as output:
+        report = benchmark(model, bag, engine, seconds)
+        if json_file:
+            json.dump(report, output, indent=2)
+    print(table(report))

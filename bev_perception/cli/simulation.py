@@ -1,0 +1,93 @@
+"""The commands that simulate a drive."""
+
+import json
+import shutil
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+from tqdm import tqdm
+from typer import Option
+
+from bev_perception.atomic import require_unused, staged
+from bev_perception.bevdet.config import read_config
+from bev_perception.cli.options import Engine, Model, detector_settings
+from bev_perception.cli.output import file_output, text_output
+from bev_perception.engines.model_folder import ModelFolder
+from bev_perception.simulation.settings import DriveSettings
+from bev_perception.validation import validated
+
+_DEFAULT = DriveSettings()
+_DRIVE_FILE = "simulation.json"
+
+
+def simulate(
+    output: Annotated[Path, Option("--output", "-o", help="The bag folder to make.")],
+    seed: int = _DEFAULT.seed,
+    seconds: float = _DEFAULT.seconds,
+    rate: Annotated[float, Option(help="Sets of images a second.")] = _DEFAULT.rate,
+    cameras: Annotated[int, Option(help="Evenly spaced round the vehicle.")] = _DEFAULT.cameras,
+    width: int = _DEFAULT.width,
+    height: int = _DEFAULT.height,
+    field_of_view: Annotated[
+        float, Option(help="Horizontal, in degrees.")
+    ] = _DEFAULT.field_of_view,
+    camera_height: Annotated[float, Option(help="In metres.")] = _DEFAULT.camera_height,
+    distortion: Annotated[float, Option(help="plumb_bob's k1.")] = _DEFAULT.distortion,
+    speed: Annotated[float | None, Option(help="In m/s.", show_default="changing")] = None,
+    turn_radius: Annotated[float | None, Option(help="In metres.", show_default="winding")] = None,
+) -> None:
+    """Write a simulated drive as a bag, with images, CameraInfo, TF and ground truth."""
+    options = {name: value for name, value in locals().items() if name != "output"}
+    settings = validated(DriveSettings, options, "options")
+    require_unused(output.expanduser())
+    _record(settings, output.expanduser())
+
+
+def demo(
+    seed: int = _DEFAULT.seed,
+    model: Model = "demo",
+    engine: Engine = None,
+    out: Annotated[Path, Option(help="For the bag, boxes, scores and video.")] = Path("bev_demo"),
+) -> None:
+    """Simulate a drive, detect in it, score the boxes and draw them."""
+    from bev_perception.bags.jsonl import json_line
+    from bev_perception.drawing.picture import picture
+    from bev_perception.drawing.video import video_writer
+    from bev_perception.evaluation.bags import scored_replay
+    from bev_perception.evaluation.scorecard import Scorecard, summary
+
+    settings, out = detector_settings(None, model=model, engine=engine), out.expanduser()
+    drive, config = (
+        validated(DriveSettings, {"seed": seed}, "options"),
+        read_config(ModelFolder(settings.model)),
+    )
+    if (out / "drive" / _DRIVE_FILE).exists():  # An earlier demo, which its seed can make again.
+        shutil.rmtree(out / "drive")
+    else:
+        require_unused(out)
+    _record(drive, out / "drive")
+
+    scorecard = Scorecard(config)
+    with (
+        text_output(out / "detections.jsonl") as lines,
+        file_output(out / "demo.mp4") as draft,
+        video_writer(draft, drive.rate) as append,
+    ):
+        for frame, detections, truth in scored_replay(out / "drive", settings, scorecard):
+            lines.write(json_line(detections))
+            confident = [box for box in detections if box.score > settings.score_threshold]
+            append(picture(frame, confident, list(truth or []), config.grid.radius))
+    metrics = scorecard.metrics()
+    with text_output(out / "metrics.json") as file:
+        json.dump(metrics, file, indent=2)
+    print(f"{summary(metrics)}\nWatch {out / 'demo.mp4'}")
+
+
+def _record(settings: DriveSettings, path: Path) -> None:
+    from bev_perception.bags.writer import write_bag
+    from bev_perception.simulation.drive import Drive
+
+    with staged(path) as draft:
+        write_bag(draft, chain.from_iterable(tqdm(Drive(settings), "Simulating", unit="frame")))
+        (draft / _DRIVE_FILE).write_text(settings.model_dump_json(indent=2))

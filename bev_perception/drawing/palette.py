@@ -1,0 +1,20 @@
+"""The colour of each class, the same in videos and in RViz."""
+
+import zlib
+
+_RGB = {
+    "car": (255, 158, 0),
+    "truck": (255, 99, 71),
+    "construction_vehicle": (230, 230, 80),
+    "bus": (255, 50, 0),
+    "trailer": (180, 130, 80),
+    "barrier": (160, 160, 160),
+    "motorcycle": (255, 80, 200),
+    "bicycle": (200, 120, 255),
+    "pedestrian": (60, 170, 255),
+    "traffic_cone": (80, 230, 150),
+}
+
+
+def class_colour(name: str) -> tuple[int, int, int]:
+    return _RGB.get(name) or list(_RGB.values())[zlib.crc32(name.encode()) % len(_RGB)]

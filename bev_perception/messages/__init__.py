@@ -1,0 +1,1 @@
+"""Making and reading ROS messages, for rclpy and for bags alike."""

@@ -1,0 +1,1 @@
+"""A seeded simulator of a camera rig driving through traffic."""

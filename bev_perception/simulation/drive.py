@@ -1,0 +1,90 @@
+"""A simulated drive as the messages that a vehicle would record."""
+
+from collections.abc import Iterator
+from math import ceil, hypot
+from typing import Any
+
+import cv2
+import numpy as np
+
+from bev_perception.arrays import Array
+from bev_perception.bevdet.detections import Box, Detections
+from bev_perception.messages import sensors
+from bev_perception.messages.boxes import detected_objects, detection_array
+from bev_perception.messages.typestore import blank
+from bev_perception.sensors.poses import inverse
+from bev_perception.sensors.stamps import SECOND
+from bev_perception.simulation.kinds import CLASSES
+from bev_perception.simulation.renderer import Renderer
+from bev_perception.simulation.settings import DriveSettings
+from bev_perception.simulation.world import World
+
+Entry = tuple[int, str, Any]
+"""A recording time, a topic and a message."""
+START_NS = 1_700_000_000 * SECOND
+_LEAST_SHOWN = 2e-4
+"""Of an image, for an object to be labelled: 46 pixels of 640x360."""
+_LABEL_RANGE = 50
+_MILLISECOND = SECOND // 1000
+
+
+class Drive:
+    def __init__(self, settings: DriveSettings, start_ns: int = START_NS) -> None:
+        self._settings, self._start_ns = settings, start_ns
+        self.world = World(settings)
+        self._renderer = Renderer(self.world, settings)
+
+    def __len__(self) -> int:
+        return ceil(self._settings.seconds * self._settings.rate - 1e-9)
+
+    def __iter__(self) -> Iterator[list[Entry]]:
+        """The messages of each set of images, in order."""
+        settings = self._settings
+        mounts = [
+            sensors.transform(
+                self._start_ns, "base_link", f"{name}_optical", settings.base_from_camera(c)
+            )
+            for c, name in enumerate(settings.camera_names)
+        ]
+        for index in range(len(self)):
+            first = [(self._start_ns, "/tf_static", sensors.tf(*mounts))] if index == 0 else []
+            yield first + sorted(self._sweep(index / settings.rate), key=lambda entry: entry[0])
+
+    def _sweep(self, start: float) -> Iterator[Entry]:
+        settings, shown = self._settings, np.zeros(len(self.world.actors))
+        size, lens = (settings.width, settings.height), settings.distortion_coefficients
+        for camera, name in enumerate(settings.camera_names):
+            seconds = start + settings.exposure_delay(camera)
+            stamp, frame_id = self._stamp(seconds), f"{name}_optical"
+            odom_from_base = self.world.odom_from_base(seconds)
+            rgb, shares = self._renderer.render(
+                seconds, odom_from_base @ settings.base_from_camera(camera)
+            )
+            shown = np.maximum(shown, shares)
+            _, jpeg = cv2.imencode(
+                ".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 90]
+            )
+            info = sensors.camera_info(stamp, frame_id, size, settings.intrinsics, lens)
+            image = sensors.compressed_image(stamp, frame_id, jpeg.tobytes())
+            pose = sensors.transform(stamp, "odom", "base_link", odom_from_base)
+            yield stamp, f"/{name}/camera_info", info
+            yield stamp, f"/{name}/image_raw/compressed", image
+            yield stamp + 2 * _MILLISECOND, "/tf", sensors.tf(pose)
+        truth = Detections.of(
+            self._stamp(start), "base_link", list(CLASSES), self._boxes(start, shown)
+        )
+        yield truth.stamp_ns, "/ground_truth/detections", detection_array(truth, blank)
+        yield truth.stamp_ns, "/ground_truth/objects", detected_objects(truth, blank)
+
+    def _boxes(self, seconds: float, shown: Array) -> Iterator[Box]:
+        base_from_odom = inverse(self.world.odom_from_base(seconds))
+        poses, velocities = self.world.poses(seconds), self.world.velocities(seconds)
+        for index in np.flatnonzero(shown >= _LEAST_SHOWN):
+            (name, size, _), (x, y, yaw) = self.world.actors[index], poses[index]
+            box = Box(name, 1, [x, y, size[2] / 2], size.tolist(), yaw, velocities[index].tolist())
+            box = box.seen_from(base_from_odom)
+            if hypot(*box.center[:2]) < _LABEL_RANGE:
+                yield box
+
+    def _stamp(self, seconds: float) -> int:
+        return self._start_ns + round(seconds * SECOND)

@@ -1,0 +1,1 @@
+"""Training and fine-tuning BEVDet on bags that hold ground truth."""

@@ -1,0 +1,99 @@
+"""Bags, prepared once for training: cropped images in a file, and the rest in memory."""
+
+import logging
+import multiprocessing
+import os
+import shutil
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from bev_perception.arrays import Array, Transform
+from bev_perception.bags.frames import BagFrames
+from bev_perception.bags.reader import Bag
+from bev_perception.bags.truth import Truth
+from bev_perception.bags.writer import write_bag
+from bev_perception.bevdet.config import BevDetConfig
+from bev_perception.bevdet.geometry import RigGeometry
+from bev_perception.errors import InputError, PerceptionError
+from bev_perception.ops.preprocess import cropped_bgr
+from bev_perception.simulation.drive import Drive
+from bev_perception.simulation.settings import DriveSettings
+from bev_perception.training.recipe import Recipe
+
+logger = logging.getLogger(__name__)
+
+
+class Sample(NamedTuple):
+    stamp_ns: int
+    odom_from_base: Transform | None
+    descriptors: Array
+    base_from_frustum: Array
+    boxes: Array
+
+
+class Recording(NamedTuple):
+    image_file: Path
+    """uint8 [sample, camera, row, column, BGR]."""
+    samples: list[Sample]
+    other_classes: list[str]
+
+
+def prepare(recipe: Recipe, config: BevDetConfig, scratch: Path) -> list[Recording]:
+    sources = recipe.sources()
+    files = [scratch / f"{index}.images" for index in range(len(sources))]
+    workers = min(len(sources), len(os.sched_getaffinity(0)))
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), cv2_on_one_thread)
+    try:
+        results = pool.map(partial(_prepare_one, recipe, config), sources, files)
+        recordings = list(tqdm(results, "Preparing", len(sources), unit="drive"))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if others := sorted(set(chain.from_iterable(each.other_classes for each in recordings))):
+        logger.warning("Not learned, as the model lacks them: %s", ", ".join(others))
+    if len(counts := {len(each.samples[0].descriptors) for each in recordings}) > 1:
+        raise PerceptionError(f"the bags must have equally many cameras, not {sorted(counts)}")
+    return recordings
+
+
+def cv2_on_one_thread() -> None:
+    cv2.setNumThreads(1)
+
+
+def _prepare_one(
+    recipe: Recipe, config: BevDetConfig, source: Path | DriveSettings, file: Path
+) -> Recording:
+    if isinstance(source, DriveSettings):
+        simulated = write_bag(file.with_suffix(""), chain.from_iterable(Drive(source)))
+        recording = _prepare_one(recipe, config, simulated, file)
+        shutil.rmtree(simulated)
+        return recording
+    samples, seen = [], 0
+    with Bag(source) as bag, file.open("wb") as output:
+        frames, truth = BagFrames(bag, recipe.rig), Truth(bag, list(config.classes), recipe.truth)
+        for frame, labels in truth.paired(frames):
+            seen += 1
+            if labels is None:
+                continue
+            try:
+                output.write(
+                    np.stack(
+                        [cropped_bgr(view.image, config.input_size) for view in frame.views]
+                    ).data
+                )
+            except InputError as error:
+                frames.rig.count_dropped(error)
+                continue
+            rig = RigGeometry(frame.views, config)
+            geometry = frame.odom_from_base, rig.descriptors(), rig.base_from_frustum()
+            samples.append(Sample(frame.stamp_ns, *geometry, labels.array))
+        frames.report(seen)
+    if not samples:
+        raise PerceptionError(f"{source} has no frame with ground truth within 50 ms of it")
+    return Recording(file, samples, truth.other_classes)

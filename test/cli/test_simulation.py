@@ -1,0 +1,45 @@
+import json
+
+import cv2
+from rosbags.interfaces import QosDurability
+
+from bev_perception.bags.reader import Bag
+from test.cli.test_commands import BASE_INSTALL_LACKS
+from test.command import bev_perception
+from test.results import read_jsonl
+
+
+def video_frames(path):
+    return cv2.VideoCapture(str(path)).get(cv2.CAP_PROP_FRAME_COUNT)
+
+
+def test_demo_needs_neither_ros_nor_pytorch(tmp_path):
+    (tmp_path / "bev_demo/drive").mkdir(parents=True)
+    refused = bev_perception("demo", cwd=tmp_path)
+    assert (refused.returncode, "already exists" in refused.stderr) == (1, True)
+
+    (tmp_path / "bev_demo/drive/simulation.json").touch()  # As an earlier demo leaves it.
+    result = bev_perception("demo", "--seed", 5, cwd=tmp_path, without=BASE_INSTALL_LACKS)
+    assert result.returncode == 0, result.stderr
+    out = tmp_path / "bev_demo"
+    metrics = json.loads((out / "metrics.json").read_text())
+    assert (metrics["mAP"] >= 0.5, metrics["mAVE"] <= 0.6) == (True, True), metrics
+    assert f"mAP {metrics['mAP']:.3f}" in result.stdout
+    lines = read_jsonl((out / "detections.jsonl").read_text())
+    assert len(lines) == video_frames(out / "demo.mp4") == metrics["frames"] == 120
+
+
+def test_a_simulated_bag_is_replayed_drawn_and_scored(tmp_path):
+    bag, options = tmp_path / "bag", ("--seconds", 2, "--rate", 2, "--width", 960, "--height", 540)
+    assert bev_perception("simulate", "-o", bag, *options).returncode == 0
+    with Bag(bag) as opened:
+        [qos] = opened.topics["/tf_static"].connections[0].ext.offered_qos_profiles
+    assert qos.durability == QosDurability.TRANSIENT_LOCAL
+    assert "already exists" in bev_perception("simulate", "-o", bag).stderr
+    assert "rate" in bev_perception("simulate", "-o", tmp_path / "other", "--rate", 0).stderr
+
+    replay = bev_perception("replay", bag, "--model", "demo", "--video", tmp_path / "a.mp4")
+    assert (replay.returncode, replay.stdout, video_frames(tmp_path / "a.mp4")) == (0, "", 4)
+    assert bev_perception("eval", bag, bag, "--model", "demo", "--out", tmp_path).returncode == 0
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert (metrics["frames"], metrics["unpaired_truth"], metrics["mAP"] > 0.5) == (8, 0, True)

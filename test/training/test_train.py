@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+import torch
+
+from bev_perception.bevdet.config import read_config
+from bev_perception.bevdet.detector import Detector
+from bev_perception.engines.model_folder import ModelFolder
+from bev_perception.errors import PerceptionError
+from bev_perception.networks.bevdet_import import load_network
+from bev_perception.training import train as training
+from bev_perception.training.batches import Batches
+from bev_perception.training.losses import losses
+from bev_perception.training.recipe import COMPACT, FIRST_TRAINING_SEED, Recipe
+from bev_perception.training.recordings import prepare
+from test import small_models
+from test.simulated import simulated_bag
+
+
+@pytest.fixture(scope="module")
+def bag(tmp_path_factory):
+    rig = {"width": 320, "height": 180, "cameras": 4, "field_of_view": 95}
+    return simulated_bag(tmp_path_factory.mktemp("bags") / "bag", seconds=3, rate=4, **rig)
+
+
+def test_the_demo_model_fits_the_batches_of_its_recipe(tmp_path):
+    """Its losses would be large if history, augmentation or targets were not as in inference."""
+    recipe = Recipe(drives=1)
+    assert recipe.sources()[0].seed == FIRST_TRAINING_SEED
+    batches = Batches(prepare(recipe, COMPACT, tmp_path), COMPACT, "cpu")
+    batch, network = batches.draw(np.random.default_rng(0), 1), load_network(ModelFolder("demo"))
+    assert batch.past.ravel().tolist() == [0, 0, 1, 2]
+    assert batch.boxes[0, 0, 7:9].isnan().all()
+    with torch.no_grad():
+        true, stale = losses(network, batch), losses(network, batch._replace(past=batch.past * 0))
+    assert true["heatmap"] < 0.5
+    assert true["velocity"] < min(0.25, stale["velocity"] / 2)
+
+
+@pytest.mark.parametrize("name", small_models.CONFIGS)
+def test_every_loss_falls(bag, tmp_path, name):
+    config, recipe = small_models.CONFIGS[name], Recipe(bags=[bag], steps=40, clips=1)
+    batches = Batches(prepare(recipe, config, tmp_path), config, "cpu")
+    trainer = training.Trainer(recipe, small_models.network(name), "cpu")
+    batch = batches.draw(np.random.default_rng(99), 4)
+    before = losses(trainer.network, batch)
+    for _ in range(recipe.steps):
+        trainer.advance(batches)
+    after = losses(trainer.network, batch)
+    assert [name for name in before if not after[name] < before[name]] == []
+
+
+def test_an_interrupted_run_resumes_to_the_same_model(bag, small_model, tmp_path, monkeypatch):
+    recipe, target = (
+        Recipe(start=str(small_model()), bags=[bag], steps=4, clips=1),
+        tmp_path / "new",
+    )
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)  # GPU sums vary in order.
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    advance, taken = training.Trainer.advance, []
+
+    def interrupted_once(trainer, batches):
+        taken.append(trainer.step)
+        if taken == [0, 1, 2]:
+            raise KeyboardInterrupt
+        return advance(trainer, batches)
+
+    monkeypatch.setattr(training.Trainer, "advance", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        training.train(recipe, target)
+    assert [path.name for path in tmp_path.iterdir()] == ["new.checkpoint"]
+    with pytest.raises(PerceptionError, match="other options"):
+        training.train(recipe.model_copy(update={"steps": 9}), target)
+    training.train(recipe, target)
+    assert taken == [0, 1, 2, 2, 3]
+    assert [path.name for path in tmp_path.iterdir()] == ["new"]
+
+    config = read_config(ModelFolder(small_model()))
+    assert Detector.load(target, 4, "onnxruntime").config == config
+    batches = Batches(prepare(recipe, config, tmp_path), config, "cpu")
+    unbroken = training.Trainer(recipe, small_models.network(), "cpu")
+    for _ in range(recipe.steps):
+        advance(unbroken, batches)
+    resumed = load_network(ModelFolder(target)).state_dict()
+    torch.testing.assert_close(resumed, unbroken.network.state_dict(), rtol=1e-3, atol=1e-6)
+
+
+def test_a_bag_too_sparse_for_history_is_refused(tmp_path):
+    sparse = simulated_bag(tmp_path / "bag", seconds=5, rate=1, cameras=1)
+    with pytest.raises(PerceptionError, match=r"4 frames in a row, 0\.5 s apart"):
+        training.train(Recipe(start="demo", bags=[sparse]), tmp_path / "new")
