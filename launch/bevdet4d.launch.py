@@ -36,7 +36,8 @@ def start(context):
         condition=IfCondition(given["rviz"]),
         **place,
     )
-    return [*actions, own_node("bevdet4d", parameters, place), rviz]
+    # RViz goes first: if it is not installed, launch aborts and would leave the others running.
+    return [rviz, *actions, own_node("bevdet4d", parameters, place)]
 
 
 def own_node(name, parameters, place):

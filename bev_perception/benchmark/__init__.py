@@ -1,1 +1,1 @@
-"""Timing beside a plain PyTorch baseline. Nothing in the product imports this."""
+"""Timing beside a plain PyTorch baseline. Only the bench command imports this."""

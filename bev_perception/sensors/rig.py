@@ -95,9 +95,12 @@ class Rig:
     def problems(self) -> Counter[str]:
         """What has gone wrong so far, and how often."""
         problems = self._faults.copy()
-        for camera, count in self._synchroniser.unmatched.items():
-            topic = self.topics[camera].image
-            problems[f"Image unused: {topic} lacked a partner within max_skew"] = count
+        for counts, reason in (
+            (self._synchroniser.unmatched, "lacked a partner within max_skew"),
+            (self._synchroniser.stale, "repeated a stamp or came too late"),
+        ):
+            for camera, count in counts.items():
+                problems[f"Image unused: {self.topics[camera].image} {reason}"] = count
         return problems
 
     def silent_topics(self) -> list[str]:

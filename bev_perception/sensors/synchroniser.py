@@ -28,10 +28,13 @@ class Synchroniser:
         self.newest: dict[int, int] = {}
         self.unmatched: Counter[int] = Counter()
         """Images of each camera that joined no set."""
+        self.stale: Counter[int] = Counter()
+        """Those that repeated a stamp, or came after a later one was used."""
 
     def add(self, camera: int, stamp: int, item: object) -> list[list[Stamped]]:
         queue = self._queues[camera]
         if stamp <= self._used.get(camera, -1) or any(stamp == old.stamp for old in queue):
+            self.stale[camera] += 1
             return []
         insort(queue, Stamped(stamp, item), key=lambda entry: entry.stamp)
         previous = self.newest.setdefault(camera, stamp)

@@ -76,6 +76,14 @@ def test_a_rig_that_stands_still_needs_no_odometry():
     np.testing.assert_array_equal([f.odom_from_base for _, f in frames], [np.eye(4)] * DRIVE.sets)
 
 
+def test_repeated_images_are_used_once_and_counted():
+    doubled = [entry for entry in DRIVE.messages() for _ in range(1 + ("cam1/image" in entry[1]))]
+    frames, rig = feed(doubled)
+    assert_same(frames, DRIVE.frames())
+    problem = "Image unused: /cam1/image_raw repeated a stamp or came too late"
+    assert rig.problems() == {problem: DRIVE.sets}
+
+
 def test_a_looped_bag_starts_again():
     assert_same(feed([*DRIVE.messages()] * 2)[0], [*DRIVE.frames()] * 2)
 
