@@ -39,8 +39,8 @@ class LiveNode:
         for topic, kind in OUTPUTS.items():
             self.listen(topic, kind)
 
-    def listen(self, topic, kind=DETECTED_OBJECTS):
-        self.peer.create_subscription(message_class(kind), topic, self.received[topic].append, 99)
+    def listen(self, topic, kind=DETECTED_OBJECTS, qos=99):
+        self.peer.create_subscription(message_class(kind), topic, self.received[topic].append, qos)
         return self.received[topic]
 
     @property

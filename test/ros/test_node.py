@@ -1,4 +1,4 @@
-from math import dist
+from itertools import chain, takewhile
 
 import numpy as np
 import pytest
@@ -6,10 +6,14 @@ import pytest
 from bev_perception.bags.reader import Bag
 from bev_perception.bags.replay import Replay
 from bev_perception.bags.writer import write_bag
+from bev_perception.benchmark.agreement import recovered
+from bev_perception.bevdet.detections import Detections
 from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.messages.boxes import read_detected_objects
 from bev_perception.ros.dds import CONFIG
 from bev_perception.sensors.stamps import stamp_ns
+from bev_perception.simulation.drive import Drive as SimulatedDrive
+from bev_perception.simulation.settings import DriveSettings
 from test.drives import MS, Drive
 from test.reference import each_case
 
@@ -122,21 +126,31 @@ def test_bad_parameters_end_the_node_with_their_name(start_node, parameters, cau
     assert "Traceback" not in node.log
 
 
-def test_the_live_demo_detects_and_keeps_to_its_namespace(start_node):
+def test_the_live_demo_equals_its_replay_and_keeps_to_its_namespace(start_node, tmp_path):
+    from bev_perception.ros.rig_subscriptions import LATCHED
+
     demo = ("--params-file", CONFIG / "demo.yaml", "-r", "__ns:=/demo")
     demo += tuple(word for t in ("tf", "tf_static", "diagnostics") for word in ("-r", f"/{t}:={t}"))
     node = start_node(*demo)
     simulator = start_node(*demo, "-p", "rate:=2", script="simulator")
-    found, truth = node.listen("/demo/bevdet4d/objects"), node.listen("/demo/ground_truth/objects")
-    node.wait_until(lambda: found and found[-1].objects[0].kinematics.has_twist)
-    stamp, boxes = stamp_ns(found[-1]), list(read_detected_objects(found[-1]))
-    node.wait_until(lambda: stamp in map(stamp_ns, truth))
-    [actual] = [list(read_detected_objects(m)) for m in truth if stamp_ns(m) == stamp]
-    for box in boxes[:5]:
-        nearest = min(actual, key=lambda other, box=box: dist(other.center, box.center))
-        assert dist(nearest.center, box.center) < 1
-        assert dist(nearest.velocity, box.velocity) < 1.5
+    found = node.listen("/demo/bevdet4d/objects")
+    mounts = node.listen("/demo/tf_static", "tf2_msgs/msg/TFMessage", LATCHED)
+    node.wait_until(lambda: mounts and found and found[-1].objects[0].kinematics.has_twist)
+    live, start = found[-1], stamp_ns(mounts[0].transforms[0])
     assert not node.received["/diagnostics"]
     topics = node.peer.get_publisher_names_and_types_by_node("simulator", "/demo")
     assert {t for t, _ in topics if not t.startswith("/demo/")} <= {"/rosout", "/parameter_events"}
     assert simulator.interrupt() == node.interrupt() == 0
+
+    drive = SimulatedDrive(DriveSettings(seconds=60, rate=2), start)
+    sweeps = takewhile(lambda sweep: sweep[0][0] <= stamp_ns(live), drive)
+    with Bag(write_bag(tmp_path / "bag", chain.from_iterable(sweeps))) as bag:
+        *_, replayed = Replay(bag, BevDetSettings(model="demo"))
+    expected = replayed.detections
+    actual = Detections.of(
+        stamp_ns(live), "base_link", expected.classes, read_detected_objects(live)
+    )
+    known = expected.array[expected.array["label"] != expected.classes.index("traffic_cone")]
+    assert (actual.stamp_ns, len(live.objects)) == (expected.stamp_ns, len(expected))
+    assert len(known) > 5
+    assert recovered(known, actual.array) == 1  # Autoware has no label for cones.
