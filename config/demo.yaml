@@ -2,7 +2,7 @@
 /**/simulator:
   ros__parameters:
     # Any option of `bev-perception simulate` can be set here.
-    seconds: 60.0
+    seconds: 30.0
     rate: 6.0
 
 /**/bevdet4d:

@@ -15,6 +15,7 @@ REACH = 45
 """Objects are placed within this many metres of the vehicle's path."""
 _STEP = 0.125
 _PLACES_TRIED = 5
+_CLEARANCE = 0.6
 _VEHICLE_SIZE = 5.5, 2.6
 
 
@@ -110,12 +111,16 @@ def _path(distances: Array, headings: Array) -> Array:
 
 def _collides(track: Array, footprint: Array, tracks: Array, footprints: Array) -> bool:
     """Whether at any time no axis of either rectangle leaves a gap between them."""
-    offset = (tracks[..., :2] - track[:, :2]) @ np.array([1, 1j])
-    turn, half, halves = tracks[..., 2] - track[:, 2], footprint / 2, footprints.T[..., None] / 2
-    cosine, sine = abs(np.cos(turn)), abs(np.sin(turn))
-    touching = np.ones(turn.shape, bool)
-    for yaw, own, other in ((track[:, 2], half, halves), (tracks[..., 2], halves, half)):
+    gaps = tracks[..., :2] - track[:, :2]
+    reach = (np.hypot(*footprint) + np.hypot(*footprints.T)) / 2 + 2 * _CLEARANCE
+    others, times = np.nonzero(gaps[..., 0] ** 2 + gaps[..., 1] ** 2 < reach[:, None] ** 2)
+    offset = gaps[others, times] @ np.array([1, 1j])
+    own_yaw, other_yaw = track[times, 2], tracks[others, times, 2]
+    half, halves = footprint / 2, footprints[others].T / 2
+    cosine, sine = abs(np.cos(other_yaw - own_yaw)), abs(np.sin(other_yaw - own_yaw))
+    touching = np.ones(len(others), bool)
+    for yaw, a, b in ((own_yaw, half, halves), (other_yaw, halves, half)):
         local = offset * np.exp(-1j * yaw)
-        touching &= abs(local.real) < own[0] + cosine * other[0] + sine * other[1] + 0.6
-        touching &= abs(local.imag) < own[1] + sine * other[0] + cosine * other[1] + 0.6
+        touching &= abs(local.real) < a[0] + cosine * b[0] + sine * b[1] + _CLEARANCE
+        touching &= abs(local.imag) < a[1] + sine * b[0] + cosine * b[1] + _CLEARANCE
     return bool(touching.any())

@@ -142,7 +142,7 @@ def test_the_live_demo_equals_its_replay_and_keeps_to_its_namespace(start_node, 
     assert {t for t, _ in topics if not t.startswith("/demo/")} <= {"/rosout", "/parameter_events"}
     assert simulator.interrupt() == node.interrupt() == 0
 
-    drive = SimulatedDrive(DriveSettings(seconds=60, rate=2), start)
+    drive = SimulatedDrive(DriveSettings(seconds=30, rate=2), start)
     sweeps = takewhile(lambda sweep: sweep[0][0] <= stamp_ns(live), drive)
     with Bag(write_bag(tmp_path / "bag", chain.from_iterable(sweeps))) as bag:
         *_, replayed = Replay(bag, BevDetSettings(model="demo"))
