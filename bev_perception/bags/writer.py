@@ -1,4 +1,4 @@
-"""Writes a rosbag2 that `ros2 bag play` accepts."""
+"""Writes a rosbag2 folder, with /tf_static latched."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -35,16 +35,19 @@ class Grid(Record):
         return matrix
 
     @property
+    def corners(self) -> Array:
+        """The lowest x and y, and the highest."""
+        return np.array([self.origin, self.origin + np.array(self.cells) * self.cell_size])
+
+    @property
     def radius(self) -> float:
         """From the vehicle to the farthest side."""
-        low = np.array(self.origin)
-        return float(abs(np.array([low, low + np.array(self.cells) * self.cell_size])).max())
+        return float(abs(self.corners).max())
 
     @property
     def center_limits(self) -> Array:
         """The lowest and highest box centre believed."""
-        low = np.array(self.origin)
-        high = low + np.array(self.cells) * self.cell_size
+        low, high = self.corners
         return np.array([[*low - 10, -10], [*high + 10, 10]])
 
 

@@ -11,7 +11,7 @@ from bev_perception.bevdet.detections import Box
 from bev_perception.drawing.palette import class_colour
 from bev_perception.drawing.projection import SUBPIXEL_BITS, clipped, pixels
 from bev_perception.sensors.frame import Frame, View
-from bev_perception.sensors.poses import inverse, level_pose
+from bev_perception.sensors.poses import inverse, level_pose, moved
 
 _TILE = 448, 252
 _SIDE = 2 * _TILE[1]
@@ -34,11 +34,11 @@ def picture(frame: Frame, boxes: Sequence[Box], truth: Sequence[Box], radius: fl
 
 
 def _corners(box: Box) -> Array:
-    return _CORNERS * box.size @ level_pose(box.yaw)[:3, :3].T + box.center
+    return moved(level_pose(box.yaw, box.center), _CORNERS * box.size)
 
 
-def _outline(image: Array, points: Array, colour: tuple[int, ...], thickness: int = 1) -> None:
-    cv2.polylines(image, [points], True, colour, thickness, cv2.LINE_AA, SUBPIXEL_BITS)
+def _outline(image: Array, points: Array, colour: tuple[int, ...]) -> None:
+    cv2.polylines(image, [points], True, colour, 1, cv2.LINE_AA, SUBPIXEL_BITS)
 
 
 def _camera_tile(view: View, boxes: Sequence[Box]) -> Array:
@@ -48,7 +48,7 @@ def _camera_tile(view: View, boxes: Sequence[Box]) -> Array:
     intrinsics = np.diag([*np.divide(_TILE, raw.size), 1]) @ view.intrinsics
     camera_from_base = inverse(view.base_from_camera)
     for box in boxes:
-        corners = _corners(box) @ camera_from_base[:3, :3].T + camera_from_base[:3, 3]
+        corners = moved(camera_from_base, _corners(box))
         if corners[:, 2].max() > 0:
             for side in filter(len, map(clipped, corners[_SIDES])):
                 _outline(tile, pixels(side, intrinsics), class_colour(box.label))

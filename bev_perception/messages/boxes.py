@@ -5,7 +5,7 @@ from math import atan2, cos, sin
 from typing import Any
 
 from bev_perception.bevdet.detections import Box, Detections
-from bev_perception.messages.typestore import stamped
+from bev_perception.sensors.stamps import stamped
 
 New = Callable[[str], Any]
 DETECTION_ARRAY = "vision_msgs/msg/Detection3DArray"

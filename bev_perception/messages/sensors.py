@@ -7,7 +7,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from bev_perception.arrays import Array, Transform
-from bev_perception.messages.typestore import blank, stamped
+from bev_perception.messages.typestore import blank
+from bev_perception.sensors.stamps import stamped
 
 
 def transform(stamp_ns: int, parent: str, child: str, parent_from_child: Transform) -> Any:

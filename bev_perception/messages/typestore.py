@@ -10,8 +10,6 @@ from rosbags.interfaces import Nodetype
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-from bev_perception.sensors.stamps import SECOND
-
 
 @cache
 def typestore() -> Typestore:
@@ -42,9 +40,3 @@ def _zero(node: Nodetype, detail: Any) -> Any:
 
 def serialised(message: Any) -> bytes:
     return bytes(typestore().serialize_cdr(message, message.__msgtype__))
-
-
-def stamped(message: Any, stamp_ns: int, frame_id: str) -> Any:
-    message.header.stamp.sec, message.header.stamp.nanosec = divmod(stamp_ns, SECOND)
-    message.header.frame_id = frame_id
-    return message

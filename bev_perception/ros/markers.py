@@ -7,7 +7,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 from bev_perception.bevdet.detections import Detections
 from bev_perception.drawing.palette import class_colour
 from bev_perception.messages.boxes import place
-from bev_perception.messages.typestore import stamped
+from bev_perception.sensors.stamps import stamped
 
 
 def marker_array(detections: Detections) -> MarkerArray:

@@ -5,7 +5,7 @@ from math import cos, sin
 
 import numpy as np
 
-from bev_perception.arrays import Transform
+from bev_perception.arrays import Array, Transform
 
 BODY_FROM_OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 
@@ -15,6 +15,10 @@ def inverse(a_from_b: Transform) -> Transform:
     b_from_a[:3, :3] = a_from_b[:3, :3].T
     b_from_a[:3, 3] = -a_from_b[:3, :3].T @ a_from_b[:3, 3]
     return b_from_a
+
+
+def moved(a_from_b: Transform, points: Array) -> Array:
+    return points @ a_from_b[:3, :3].T + a_from_b[:3, 3]
 
 
 def level_pose(yaw: float, position: Iterable[float] = (0, 0, 0)) -> Transform:

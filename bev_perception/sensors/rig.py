@@ -119,7 +119,7 @@ class Rig:
         """From a frame at one time to the base at the time of a recent `frame`."""
         if stamp == frame.stamp_ns:
             return self._tree.lookup(frame.frame_id, frame_id, stamp)
-        odom = self._settings.odom_frame or find_odom_frame(self._tree, frame.frame_id)
+        odom = self._odom_frame(frame.frame_id)
         base_from_odom = self._tree.lookup(frame.frame_id, odom, frame.stamp_ns)
         return base_from_odom @ self._tree.lookup(odom, frame_id, stamp)
 
@@ -148,6 +148,9 @@ class Rig:
             views.append(View(pictures[index], camera.intrinsics, base_from_camera))
         return Frame(min(stamps), base, views, odom_from_base)
 
+    def _odom_frame(self, base: str) -> str:
+        return self._settings.odom_frame or find_odom_frame(self._tree, base)
+
     def _mount(self, base: str, optical_frame: str, stamp: int) -> Transform:
         base_from_optical = self._tree.lookup(base, optical_frame, stamp)
         if base_from_optical[2, 2] > 0.8:
@@ -160,7 +163,7 @@ class Rig:
     def _ego_poses(self, base: str, stamps: list[int], patient: bool) -> list[Transform]:
         """odom_from_base at each exposure, or nothing if it is not worth waiting for."""
         try:
-            odom = self._settings.odom_frame or find_odom_frame(self._tree, base)
+            odom = self._odom_frame(base)
             return [self._tree.lookup(odom, base, stamp) for stamp in stamps]
         except TransformError as error:
             if patient and (self._starting or isinstance(error, TransformPendingError)):

@@ -9,3 +9,9 @@ REWIND = 3 * SECOND // 4
 
 def stamp_ns(message: Any) -> int:
     return message.header.stamp.sec * SECOND + message.header.stamp.nanosec
+
+
+def stamped(message: Any, stamp_ns: int, frame_id: str) -> Any:
+    message.header.stamp.sec, message.header.stamp.nanosec = divmod(stamp_ns, SECOND)
+    message.header.frame_id = frame_id
+    return message

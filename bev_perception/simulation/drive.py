@@ -9,6 +9,7 @@ import numpy as np
 
 from bev_perception.arrays import Array
 from bev_perception.bevdet.detections import Box, Detections
+from bev_perception.bevdet.settings import TRUTH_NAMESPACE
 from bev_perception.messages import sensors
 from bev_perception.messages.boxes import detected_objects, detection_array
 from bev_perception.messages.typestore import blank
@@ -73,8 +74,8 @@ class Drive:
         truth = Detections.of(
             self._stamp(start), "base_link", list(CLASSES), self._boxes(start, shown)
         )
-        yield truth.stamp_ns, "/ground_truth/detections", detection_array(truth, blank)
-        yield truth.stamp_ns, "/ground_truth/objects", detected_objects(truth, blank)
+        yield truth.stamp_ns, f"{TRUTH_NAMESPACE}/detections", detection_array(truth, blank)
+        yield truth.stamp_ns, f"{TRUTH_NAMESPACE}/objects", detected_objects(truth, blank)
 
     def _boxes(self, seconds: float, shown: Array) -> Iterator[Box]:
         base_from_odom = inverse(self.world.odom_from_base(seconds))

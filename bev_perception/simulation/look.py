@@ -62,7 +62,7 @@ class Look:
         self._light = random.uniform(0.55, 1.15) * random.uniform(0.88, 1.08, 3)
         self.shade = 0.9 - self._sunshine / 2
         self.haze = self._light * (200, 208, 215)
-        self.zenith = self._light * (200, 208, 215) - self._light * self._sunshine * (260, 150, 10)
+        self.zenith = self.haze - self._light * self._sunshine * (260, 150, 10)
         self.ground, self.odom_from_ground = self._paint_ground(world.centre_line)
 
     def lit(self, colours: Array, normals: Array) -> Array:
@@ -77,9 +77,9 @@ class Look:
         ).astype(int)
         soil, asphalt = random.uniform((70, 90, 50), (150, 140, 100)), random.uniform(65, 125)
         ground = np.full((height, width, 3), soil * self._light, np.uint8)
+        normal = np.column_stack([-np.sin(centre_line[:, 2]), np.cos(centre_line[:, 2])])
 
         def edge(left: float) -> Array:
-            normal = np.column_stack([-np.sin(centre_line[:, 2]), np.cos(centre_line[:, 2])])
             metres = centre_line[:, :2] + left * LANE_WIDTH * normal - corner
             return (metres * _PIXELS_PER_METRE * 16).astype(np.int32)
 
@@ -89,7 +89,9 @@ class Look:
                 colour = (grey * self._light).tolist()
                 cv2.fillConvexPoly(ground, np.concatenate(piece), colour, shift=4)
         dashes = [
-            edge(left)[i : i + 4] for left in (-0.5, 1.5) for i in range(0, len(centre_line), 8)
+            line[i : i + 4]
+            for line in (edge(-0.5), edge(1.5))
+            for i in range(0, len(centre_line), 8)
         ]
         lines = [edge(-1.5), edge(0.5), edge(2.5), *dashes]
         cv2.polylines(ground, lines, False, (215 * self._light).tolist(), 1, cv2.LINE_AA, 4)

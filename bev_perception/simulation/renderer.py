@@ -7,7 +7,7 @@ import numpy as np
 
 from bev_perception.arrays import Array, Transform
 from bev_perception.drawing.projection import NEAR, SUBPIXEL_BITS, clipped, pixels
-from bev_perception.sensors.poses import inverse, level_pose
+from bev_perception.sensors.poses import inverse, level_pose, moved
 from bev_perception.simulation.lens import Lens
 from bev_perception.simulation.look import Look, mesh
 from bev_perception.simulation.settings import DriveSettings
@@ -69,10 +69,10 @@ class Renderer:
     ) -> None:
         mask, sun = np.zeros(image.shape[:2], np.uint8), self._look.sun
         for actor, odom_from_actor in placed.items():
-            points = _moved(odom_from_actor, self._meshes[actor].corners.reshape(-1, 3))
+            points = moved(odom_from_actor, self._meshes[actor].corners.reshape(-1, 3))
             points -= points[:, 2:] * sun / sun[2]
             hull = cv2.convexHull(points[:, :2].astype(np.float32), returnPoints=False).ravel()
-            if len(outline := clipped(_moved(camera_from_odom, points[hull.astype(int)]))):
+            if len(outline := clipped(moved(camera_from_odom, points[hull.astype(int)]))):
                 cv2.fillConvexPoly(
                     mask, pixels(outline, self._lens.intrinsics), (1,), shift=SUBPIXEL_BITS
                 )
@@ -92,7 +92,7 @@ class Renderer:
             shape.colours[order], shape.normals[order] @ odom_from_actor[:3, :3].T
         )
         colours += (self._look.haze - colours) * (1 - np.exp(-np.linalg.norm(eye) / _VISIBILITY))
-        corners, k = _moved(camera_from_actor, shape.corners[order]), self._lens.intrinsics
+        corners, k = moved(camera_from_actor, shape.corners[order]), self._lens.intrinsics
         if (corners[..., 2] > NEAR).all():
             return list(zip(pixels(corners, k), colours.tolist(), strict=True))
         cut = zip(map(clipped, corners), colours.tolist(), strict=True)
@@ -122,7 +122,3 @@ class Renderer:
             int(actor): actors[row].tolist() for actor, row in zip(actors, hides, strict=True)
         }
         return list(TopologicalSorter(behind).static_order())
-
-
-def _moved(a_from_b: Transform, points: Array) -> Array:
-    return points @ a_from_b[:3, :3].T + a_from_b[:3, 3]
