@@ -9,7 +9,7 @@ from typing import Annotated
 from tqdm import tqdm
 from typer import Option
 
-from bev_perception.atomic import require_unused, staged
+from bev_perception.atomic import require_unused
 from bev_perception.bevdet.config import read_config
 from bev_perception.cli.options import Engine, Model, detector_settings
 from bev_perception.cli.output import file_output, text_output
@@ -19,6 +19,7 @@ from bev_perception.validation import validated
 
 _DEFAULT = DriveSettings()
 _DRIVE_FILE = "simulation.json"
+"""Marks a bag as the demo's own, which a later demo may replace."""
 
 
 def simulate(
@@ -67,6 +68,7 @@ def demo(
     else:
         require_unused(out)
     _record(drive, out / "drive")
+    (out / "drive" / _DRIVE_FILE).write_text(drive.model_dump_json(indent=2))
 
     scorecard = Scorecard(config)
     with (
@@ -88,6 +90,4 @@ def _record(settings: DriveSettings, path: Path) -> None:
     from bev_perception.bags.writer import write_bag
     from bev_perception.simulation.drive import Drive
 
-    with staged(path) as draft:
-        write_bag(draft, chain.from_iterable(tqdm(Drive(settings), "Simulating", unit="frame")))
-        (draft / _DRIVE_FILE).write_text(settings.model_dump_json(indent=2))
+    write_bag(path, chain.from_iterable(tqdm(Drive(settings), "Simulating", unit="frame")))

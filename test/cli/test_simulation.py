@@ -29,6 +29,13 @@ def test_demo_needs_neither_ros_nor_pytorch(tmp_path):
     assert len(lines) == video_frames(out / "demo.mp4") == metrics["frames"] == 120
 
 
+def test_demo_never_replaces_a_users_simulated_bag(tmp_path):
+    assert bev_perception("simulate", "-o", tmp_path / "drive", "--seconds", 0.1).returncode == 0
+    recorded = (tmp_path / "drive/drive.mcap").read_bytes()
+    assert "already exists" in bev_perception("demo", "--out", tmp_path).stderr
+    assert (tmp_path / "drive/drive.mcap").read_bytes() == recorded
+
+
 def test_a_simulated_bag_is_replayed_drawn_and_scored(tmp_path):
     bag, options = tmp_path / "bag", ("--seconds", 2, "--rate", 2, "--width", 960, "--height", 540)
     assert bev_perception("simulate", "-o", bag, *options).returncode == 0
