@@ -1,5 +1,8 @@
 """The errors that users see as a message, without a traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class PerceptionError(Exception):
     """Something the user can put right. The message names the cause."""
@@ -7,3 +10,27 @@ class PerceptionError(Exception):
 
 class InputError(PerceptionError):
     """A camera or TF message that cannot be used. Later ones may be fine."""
+
+
+class SetupError(InputError):
+    """A camera's calibration, mounting or format is at fault, so its later images will fail too."""
+
+
+class GpuError(PerceptionError):
+    """CUDA has failed, and only a new process can use the GPU again."""
+
+
+class ImageError(InputError):
+    """One image of a frame cannot be used. The others may be fine."""
+
+    def __init__(self, camera: int, cause: InputError) -> None:
+        super().__init__(str(cause))
+        self.camera, self.cause = camera, cause
+
+
+@contextmanager
+def blamed_on(camera: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise ImageError(camera, error) from error

@@ -1,6 +1,6 @@
 """Reads a ROS 2 parameter file without ROS."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +8,16 @@ import yaml
 
 from bev_perception.errors import PerceptionError
 
-ROS_PARAMETERS = {"use_sim_time", "start_type_description_service", "qos_overrides"}
-"""Those that rclpy itself reads."""
+_ROS_PARAMETERS = {"use_sim_time", "start_type_description_service", "qos_overrides"}
+
+
+def own_parameters(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Without those that are left blank, and those that rclpy itself reads."""
+    return {
+        name: value
+        for name, value in values.items()
+        if value is not None and name.split(".")[0] not in _ROS_PARAMETERS
+    }
 
 
 def read_parameters(path: Path, node: str) -> dict[str, Any]:
@@ -21,8 +29,7 @@ def read_parameters(path: Path, node: str) -> dict[str, Any]:
     sections = [values for name, values in _sections(document) if name in (node, "*", "**")]
     if not sections:
         raise PerceptionError(f"{path} has no ros__parameters under '/**' or '{node}'")
-    merged = {key: value for section in sections for key, value in section.items()}
-    return {key: value for key, value in merged.items() if key.split(".")[0] not in ROS_PARAMETERS}
+    return own_parameters({key: value for section in sections for key, value in section.items()})
 
 
 def _sections(tree: object, name: str = "") -> Iterator[tuple[str, dict[str, Any]]]:

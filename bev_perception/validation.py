@@ -1,5 +1,6 @@
 """Validated, immutable records: settings and model metadata."""
 
+from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -21,7 +22,12 @@ def validated(kind: type[AnyRecord], values: Any, source: object) -> AnyRecord:
     except ValidationError as error:
         faults = (
             f"{'.'.join(map(str, fault['loc']))}: "
-            + ("unknown name" if fault["type"] == "extra_forbidden" else fault["msg"])
+            + (_unknown(kind, fault["loc"]) if fault["type"] == "extra_forbidden" else fault["msg"])
             for fault in error.errors()
         )
         raise PerceptionError(f"{source}: {'; '.join(faults)}") from error
+
+
+def _unknown(kind: type[Record], place: tuple[object, ...]) -> str:
+    close = get_close_matches(str(place[-1]).lower(), kind.model_fields, n=1)
+    return f"unknown name (did you mean {close[0]}?)" if close else "unknown name"

@@ -8,6 +8,8 @@
     engine: auto
     # Boxes must score above this. nuScenes results use 0.1.
     score_threshold: 0.3
+    # false leaves configuring and activating to a lifecycle manager.
+    autostart: true
 
     # One topic for each camera, in any order. TOPIC/compressed is used if TOPIC is silent.
     image_topics:
@@ -20,11 +22,15 @@
     # Needed only if CameraInfo is not on the camera_info beside each image topic.
     # info_topics: [/cam_front_left/info, ...]
 
-    # Seconds by which the stamps of one set of images may differ.
-    max_skew: 0.1
+    # Seconds by which the stamps of one set of images may differ. One frame period is a limit too.
+    max_skew: 0.5
 
-    # The frame of the boxes, at ground level. Empty: base_link, or what carries the cameras.
+    # The vehicle's frame. Empty: base_link, or what carries the cameras.
     base_frame: ""
+    # Metres from the ground up to it. auto: from base_footprint, or else from the training rig.
+    base_height: auto
+    # The frame of the boxes. Empty: the base frame.
+    output_frame: ""
     # The frame in which the vehicle moves smoothly. Empty: odom, or the first that it moves in.
     # For a rig that stands still, give the base frame.
     odom_frame: ""

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from launch import LaunchDescription
-from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction
+from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, TimerAction
 from launch.conditions import IfCondition
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
@@ -41,12 +41,19 @@ def start(context):
 
 
 def own_node(name, parameters, place):
+    def respawn(event, context):
+        # Status 1 is a refused model or parameter, which would only be refused again.
+        if event.returncode not in (0, 1) and not context.is_shutdown:
+            return TimerAction(period=1.0, actions=[own_node(name, parameters, place)])
+        return None
+
     return Node(
         package="bev_perception",
         executable=name,
         name=name,
         parameters=parameters,
         output="screen",
+        on_exit=respawn,
         **place,
     )
 

@@ -20,6 +20,12 @@ extern "C" __global__ void preprocess(const Source* sources, const float* mean_a
   const Source source = sources[blockIdx.z];
   const int top = blockIdx.y * TILE_ROWS, bottom = min(top + TILE_ROWS, height) - 1;
   const int column = blockIdx.x * TILE_COLUMNS + threadIdx.x, row = top + threadIdx.y;
+  const bool inside = column < width && row < height;
+  output += ((blockIdx.z * height + row) * width + column) * 3;
+  if (!source.column_taps) {  // The camera gave no image.
+    for (int c = 0; inside && c < 3; ++c) output[c] = 0.f;
+    return;
+  }
   const int* across = source.column_taps + min(column, width - 1);
   const int* down = source.row_taps + min(row, bottom);
   const int first_column = across[0], columns = across[width] - first_column;
@@ -50,7 +56,6 @@ extern "C" __global__ void preprocess(const Source* sources, const float* mean_a
     __syncthreads();
   }
 
-  if (column >= width || row >= height) return;
-  output += ((blockIdx.z * height + row) * width + column) * 3;
+  if (!inside) return;
   for (int c = 0; c < 3; ++c) output[c] = (to_byte(bgr[c]) - mean_and_std[c]) / mean_and_std[3 + c];
 }

@@ -2,16 +2,16 @@
 
 import logging
 
-from bev_perception.bags.reader import Bag
+from bev_perception.bags.source import Source
 from bev_perception.errors import PerceptionError
-from bev_perception.sensors.image import is_depth
+from bev_perception.sensors.encodings import is_depth
 from bev_perception.sensors.settings import MAX_CAMERAS, RigSettings
 from bev_perception.sensors.topics import COMPRESSED, CameraTopics, sibling_info_topic
 
 logger = logging.getLogger(__name__)
 
 
-def find_cameras(bag: Bag, settings: RigSettings) -> list[CameraTopics]:
+def find_cameras(bag: Source, settings: RigSettings) -> list[CameraTopics]:
     images = bag.topics_of_type("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
     infos = bag.topics_of_type("sensor_msgs/msg/CameraInfo")
     if settings.image_topics:
@@ -34,7 +34,7 @@ def find_cameras(bag: Bag, settings: RigSettings) -> list[CameraTopics]:
             logger.warning("Leaving out %s: it has no CameraInfo", image)
     if not 0 < len(streams) <= MAX_CAMERAS:
         raise PerceptionError(
-            f"{bag.path} has {len(streams)} cameras with images and CameraInfo, and replay takes "
+            f"{bag} has {len(streams)} cameras with images and CameraInfo, and a rig has "
             f"1 to {MAX_CAMERAS}. Its topics are: {', '.join(bag.topics)}"
         )
     return [min(choices, key=_preference) for choices in streams.values()]
@@ -45,7 +45,7 @@ def _preference(camera: CameraTopics) -> tuple[bool, bool, int]:
     return not camera.rectified, "color" not in camera.image, len(camera.image)
 
 
-def _info_topic(bag: Bag, image: str, frame_id: str, infos: list[str]) -> str | None:
+def _info_topic(bag: Source, image: str, frame_id: str, infos: list[str]) -> str | None:
     if (sibling := sibling_info_topic(image)) in infos:
         return sibling
     same_frame = [i for i in infos if next(bag.messages([i]))[1].header.frame_id == frame_id]
@@ -54,10 +54,8 @@ def _info_topic(bag: Bag, image: str, frame_id: str, infos: list[str]) -> str | 
     )
 
 
-def _recorded(bag: Bag, available: list[str], *names: str) -> str:
+def _recorded(bag: Source, available: list[str], *names: str) -> str:
     for topic in ("/" + name.lstrip("/") for name in names):
         if topic in available:
             return topic
-    raise PerceptionError(
-        f"{bag.path} has no {names[0]}. Of that type it has: {', '.join(available)}"
-    )
+    raise PerceptionError(f"{bag} has no {names[0]}. Of that type it has: {', '.join(available)}")

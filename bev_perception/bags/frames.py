@@ -5,23 +5,24 @@ from collections.abc import Iterator
 from functools import partial
 
 from bev_perception.bags.cameras import find_cameras
-from bev_perception.bags.reader import Bag
+from bev_perception.bags.source import Source
 from bev_perception.errors import PerceptionError
 from bev_perception.sensors.frame import Frame
 from bev_perception.sensors.rig import Rig
 from bev_perception.sensors.settings import RigSettings
 
 logger = logging.getLogger(__name__)
+_ATTEMPTS = 3
 
 
 class BagFrames:
-    """Iterate once for the bag's frames."""
+    """Iterate once for the bag's frames, and enter what becomes of each in the rig's ledger."""
 
-    def __init__(self, bag: Bag, settings: RigSettings) -> None:
+    def __init__(self, bag: Source, settings: RigSettings) -> None:
         self._bag = bag
         self.cameras = find_cameras(bag, settings)
         self.rig = Rig(self.cameras, settings)
-        self.expected = min(bag.topics[camera.image].msgcount for camera in self.cameras)
+        self.expected = min(bag.count(camera.image) for camera in self.cameras)
 
     def __iter__(self) -> Iterator[Frame]:
         bag, rig = self._bag, self.rig
@@ -35,7 +36,7 @@ class BagFrames:
             rig.add_transforms(message, static=True)
         for index, camera in enumerate(self.cameras):
             rig.add_info(index, next(bag.messages([camera.info]))[1])
-            rig.camera(index)
+            rig.feeds[index].camera(0)
             handlers.setdefault(camera.info, []).append(partial(rig.add_info, index))
             handlers.setdefault(camera.image, []).append(partial(rig.add_image, index))
 
@@ -43,12 +44,25 @@ class BagFrames:
             for handle in handlers[topic]:
                 handle(message)
             yield from rig.frames()
+            self._refuse_misconfigured(_ATTEMPTS)
         yield from rig.finish()
+        self._refuse_misconfigured(1)
 
-    def report(self, frames_used: int) -> None:
+    def _refuse_misconfigured(self, attempts: int) -> None:
+        """Results without a camera that never worked would pass for those of the whole rig."""
+        for account in self.rig.ledger.cameras:
+            if account.misconfigured and not account.used and account.refused >= attempts:
+                raise PerceptionError(f"{self._bag}: {account.fault}")
+
+    def report(self) -> None:
         """Log what went wrong, or raise it if nothing at all was usable."""
-        problems = [f"{problem} ({count}x)" for problem, count in self.rig.problems().items()]
-        if not frames_used:
-            raise PerceptionError("\n  ".join([f"{self._bag.path} gave no frame:", *problems]))
-        for problem in problems:
+        self.require_results()
+        for problem in self._problems():
             logger.warning(problem)
+
+    def require_results(self) -> None:
+        if not self.rig.ledger.snapshot()[0].published:
+            raise PerceptionError("\n  ".join([f"{self._bag} gave no frame:", *self._problems()]))
+
+    def _problems(self) -> list[str]:
+        return [f"{problem} ({count}x)" for problem, count in self.rig.ledger.snapshot()[1].items()]

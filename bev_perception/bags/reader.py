@@ -13,6 +13,8 @@ from bev_perception.sensors.stamps import SECOND
 
 
 class Bag:
+    """A `Source`."""
+
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser()
         if not self.path.exists():
@@ -29,14 +31,16 @@ class Bag:
     def __exit__(self, *_: object) -> None:
         self._reader.close()
 
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def count(self, topic: str) -> int:
+        return self.topics[topic].msgcount
+
     def rate(self, topic: str) -> float:
-        """Messages a second, roughly."""
-        return min(
-            max(self.topics[topic].msgcount - 1, 1) * SECOND / max(self._reader.duration, 1), 120
-        )
+        return min(max(self.count(topic) - 1, 1) * SECOND / max(self._reader.duration, 1), 120)
 
     def topics_of_type(self, *message_types: str) -> list[str]:
-        """Those that hold at least one message."""
         return [
             name
             for name, topic in self.topics.items()
@@ -44,7 +48,6 @@ class Bag:
         ]
 
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, Any]]:
-        """Each topic and message, in the order of recording."""
         connections = [each for each in self._reader.connections if each.topic in topics]
         with self._reading():
             for connection, _, data in self._reader.messages(connections) if connections else ():

@@ -9,8 +9,8 @@ from bev_perception.bags.reader import Bag
 from bev_perception.bags.truth import Truth
 from bev_perception.bevdet.detections import Detections
 from bev_perception.bevdet.detector import Detector
+from bev_perception.bevdet.pipeline import Pipeline
 from bev_perception.bevdet.settings import BevDetSettings
-from bev_perception.errors import InputError
 from bev_perception.sensors.frame import Frame
 
 logger = logging.getLogger(__name__)
@@ -18,8 +18,11 @@ logger = logging.getLogger(__name__)
 
 class Result(NamedTuple):
     frame: Frame
+    in_base: Detections
     detections: Detections
+    """In the output frame."""
     truth: Detections | None
+    """In the base frame."""
 
 
 class Replay:
@@ -36,17 +39,14 @@ class Replay:
         return self._frames.expected
 
     def __iter__(self) -> Iterator[Result]:
-        settings, frames, detector, detected = self._settings, self._frames, None, 0
+        settings, frames, pipeline = self._settings, self._frames, None
         for frame, truth in (
             self._truth.paired(frames) if self._truth else ((f, None) for f in frames)
         ):
             # Not sooner: a bag at fault should not first wait for an engine to build.
-            detector = detector or Detector.load(settings.model, len(frame.views), settings.engine)
-            try:
-                detections = detector.detect(frame, settings.score_threshold)
-            except InputError as error:
-                frames.rig.count_dropped(error)
-            else:
-                detected += 1
-                yield Result(frame, detections, truth)
-        frames.report(detected)
+            pipeline = pipeline or Pipeline(
+                Detector.load(settings.model, len(frame.views), settings.engine), frames.rig
+            )
+            if outcome := pipeline.process(frame, settings.score_threshold):
+                yield Result(*outcome, truth)
+        frames.report()

@@ -60,13 +60,13 @@ class Truth:
             yield frame, self._take(stamp, frame, frames) if usable else None
 
     def _take(self, stamp: int, frame: Frame, frames: BagFrames) -> Detections | None:
+        source, placement = self._labels[stamp].frame_id, frames.rig.placement
         try:
-            base_from_labels = frames.rig.base_from(self._labels[stamp].frame_id, stamp, frame)
+            base_from_labels = placement.base_from(source, stamp, frame.frame_id, frame.stamp_ns)
         except TransformError:
             return None
-        seconds = (frame.stamp_ns - stamp) / SECOND
-        boxes = (box.seen_from(base_from_labels, seconds) for box in self._labels.pop(stamp).boxes)
-        return Detections.of(frame.stamp_ns, frame.frame_id, self._classes, boxes)
+        labels = Detections.of(stamp, source, self._classes, self._labels.pop(stamp).boxes)
+        return labels.seen_from(frame.frame_id, base_from_labels, frame.stamp_ns - stamp)
 
 
 def _read(bag: Bag, namespace: str) -> dict[int, _Labels]:

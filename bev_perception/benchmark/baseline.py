@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from bev_perception.arrays import Array, Transform
+from bev_perception.bevdet.framing import crop_for
 from bev_perception.bevdet.geometry import RigGeometry, saved_from_current
 from bev_perception.networks.bevdet import BevDet
 from bev_perception.networks.differentiable import align, lift_pool
@@ -27,8 +28,11 @@ class Baseline:
         self._past: deque[tuple[Tensor, Transform]] = deque(maxlen=self._config.past_frames)
 
     def preprocess(self, frame: Frame) -> Tensor:
-        settings = self._config.input_size, self._config.bgr_mean, self._config.bgr_std
-        images = np.stack([preprocess_numpy(view.image, *settings) for view in frame.views])
+        config = self._config
+        images = [
+            preprocess_numpy(view.image, crop_for(view, config), config.bgr_mean, config.bgr_std)
+            for view in frame.present.values()
+        ]
         return self._tensor(images).permute(0, 3, 1, 2).contiguous()
 
     def detect(self, frame: Frame, images: Tensor, score_threshold: float) -> Array:
@@ -37,7 +41,7 @@ class Baseline:
 
     @torch.no_grad()
     def head_maps(self, frame: Frame, images: Tensor) -> tuple[Tensor, ...]:
-        config, rig = self._config, RigGeometry(frame.views, self._config)
+        config, rig = self._config, RigGeometry(frame.present.values(), self._config)
         logits, context = self._network.image_stage(images, self._tensor(rig.descriptors()))
         matrices, depths = self._tensor([rig.cell_from_frustum()]), self._tensor(config.depths)
         bev = lift_pool(logits, context, matrices, depths, config.grid.cells)

@@ -46,7 +46,7 @@ def benchmark(model: str | None, bag: Path | None, engine: str, seconds: float) 
         network = load_network(folder)
 
     inputs = {"raw": [_decoded(frame) for frame in frames]}
-    if any(isinstance(view.image, CompressedImage) for view in frames[0].views):
+    if any(isinstance(view.image, CompressedImage) for view in frames[0].present.values()):
         inputs = {"jpeg": frames} | inputs
     gpu, interval = detector.engine.gpu, detector.config.frame_interval
     cases, results = [], []
@@ -54,7 +54,7 @@ def benchmark(model: str | None, bag: Path | None, engine: str, seconds: float) 
         boxes, ms = _time(
             lambda frame: detector.detect(frame, _THRESHOLD).array, case_frames, interval, seconds
         )
-        width, height = frames[0].views[0].image.size
+        width, height = next(iter(frames[0].present.values())).image.size
         results.append(boxes)
         cases.append(
             {
@@ -133,18 +133,21 @@ def _endless(frames: Sequence[Frame], interval: float) -> Iterator[Frame]:
     for index in count():
         frame = frames[index % len(frames)]
         pose = np.eye(4) if frame.odom_from_base is None else frame.odom_from_base
-        yield replace(frame, stamp_ns=round(index * interval * SECOND), odom_from_base=pose)
+        yield Frame(round(index * interval * SECOND), frame.frame_id, frame.views, pose)
 
 
 def _frames(bag: Path | None) -> list[Frame]:
     if bag is None:
         return [stand_ins.made_frame(i, [(1600, 900)] * 6) for i in range(_DISTINCT_FRAMES)]
     with Bag(bag) as opened:
-        frames = list(islice(BagFrames(opened, RigSettings()), _DISTINCT_FRAMES))
+        whole = (frame for frame in BagFrames(opened, RigSettings()) if all(frame.views))
+        frames = list(islice(whole, _DISTINCT_FRAMES))
     if not frames:
-        raise PerceptionError(f"{bag} gave no frame: `bev-perception replay` says why")
+        raise PerceptionError(f"{bag} gave no whole set: `bev-perception replay` says why")
     return frames
 
 
 def _decoded(frame: Frame) -> Frame:
-    return replace(frame, views=[replace(view, image=view.image.decoded()) for view in frame.views])
+    return replace(
+        frame, views=[view and replace(view, image=view.image.decoded()) for view in frame.views]
+    )

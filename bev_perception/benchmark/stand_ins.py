@@ -78,7 +78,7 @@ def seeded_network(config: BevDetConfig, example: Frame) -> BevDet:
             layer.weight.uniform_(0.9, 1.5, generator=generator).mul_(0.3 if closes_block else 1)
             layer.bias.normal_(0.1, 0.05, generator=generator)
         elif isinstance(layer, nn.BatchNorm1d):
-            typical = torch.tensor(RigGeometry(example.views, config).descriptors()[0])
+            typical = torch.tensor(RigGeometry(example.present.values(), config).descriptors()[0])
             layer.get_buffer("running_mean").copy_(typical)
             layer.get_buffer("running_var").copy_((typical.abs() + 1) ** 2)
 

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from bev_perception.arrays import Array
+from bev_perception.bevdet.trained_rig import NUSCENES_RIG, TrainedRig
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
 from bev_perception.validation import Record, validated
@@ -52,7 +53,7 @@ class Grid(Record):
 
 
 class BevDetConfig(Record):
-    """The defaults are those of bevdet-r50-4d-depth."""
+    """But for the rig, the defaults are those of bevdet-r50-4d-depth."""
 
     classes: dict[str, PositiveFloat] = Field(
         default={
@@ -78,6 +79,8 @@ class BevDetConfig(Record):
     # Training gave ImageNet's red statistics to blue.
     bgr_mean: tuple[float, float, float] = (123.675, 116.28, 103.53)
     bgr_std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (58.395, 57.12, 57.375)
+    rig: TrainedRig | None = None
+    """None if unknown. Images are then scaled to the input's width, and their bottom is kept."""
 
     grid: Grid = Grid()
     nearest_depth: PositiveFloat = 1.0
@@ -110,13 +113,21 @@ class BevDetConfig(Record):
 def read_config(model: ModelFolder) -> BevDetConfig:
     if model.metadata.family != FAMILY:
         raise PerceptionError(f"{model.path} holds a {model.metadata.family} model, not BEVDet")
-    return validated(BevDetConfig, model.metadata.config, model.path)
+    # Folders of release 0.1 name no rig, but that of an official checkpoint is known.
+    known = {"rig": NUSCENES_RIG} if model.metadata.name in OFFICIAL else {}
+    return validated(BevDetConfig, known | model.metadata.config, model.path)
 
 
-_PLAIN = {"neck_channels": 256, "camera_aware": False, "depth_step": 1.0, "depth_bins": 59}
+_PLAIN = {
+    "rig": NUSCENES_RIG,
+    "neck_channels": 256,
+    "camera_aware": False,
+    "depth_step": 1.0,
+    "depth_bins": 59,
+}
 OFFICIAL = {
     "bevdet-r50": BevDetConfig.model_validate(_PLAIN | {"bev_channels": 64, "past_frames": 0}),
     "bevdet-r50-4d": BevDetConfig.model_validate(_PLAIN),
-    "bevdet-r50-4d-depth": BevDetConfig(),
-    "bevdet-r50-4dlongterm-depth": BevDetConfig(past_frames=8),
+    "bevdet-r50-4d-depth": BevDetConfig(rig=NUSCENES_RIG),
+    "bevdet-r50-4dlongterm-depth": BevDetConfig(rig=NUSCENES_RIG, past_frames=8),
 }

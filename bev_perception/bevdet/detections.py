@@ -1,7 +1,7 @@
 """The boxes of one frame, detected or true."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import hypot, isnan, nan
 from typing import NamedTuple
 
@@ -9,9 +9,13 @@ import numpy as np
 
 from bev_perception.arrays import Array, Transform
 from bev_perception.ops.decode import BOX
+from bev_perception.sensors.poses import moved
+from bev_perception.sensors.stamps import SECOND
 
 MOVING_SPEED = 0.2
 """In m/s, as in nuScenes."""
+PRECISE_BOX = np.dtype([("center", np.float64, 3), *BOX.descr[1:]])
+"""Its centre can be in UTM coordinates."""
 
 
 class Box(NamedTuple):
@@ -23,21 +27,12 @@ class Box(NamedTuple):
     yaw: float
     velocity: list[float] | None
     """Over the ground, along the frame's x and y. None while unknown."""
+    id: int | None = None
+    """The same for one object from frame to frame."""
 
     @property
     def moving(self) -> bool:
         return self.velocity is not None and hypot(*self.velocity) > MOVING_SPEED
-
-    def seen_from(self, new_from_old: Transform, seconds_later: float = 0) -> "Box":
-        """The box in another frame, having moved on at its velocity."""
-        rotation, velocity = new_from_old[:3, :3], np.array([*(self.velocity or (0, 0)), 0])
-        center = rotation @ (self.center + seconds_later * velocity) + new_from_old[:3, 3]
-        heading = rotation @ [np.cos(self.yaw), np.sin(self.yaw), 0]
-        return self._replace(
-            center=center.tolist(),
-            yaw=float(np.arctan2(heading[1], heading[0])),
-            velocity=self.velocity and (rotation @ velocity)[:2].tolist(),
-        )
 
 
 @dataclass(frozen=True)
@@ -48,8 +43,9 @@ class Detections:
     frame_id: str
     classes: Sequence[str]
     array: Array
-    """The same boxes as `ops.decode.BOX` records, with the network's velocity even if unknown."""
+    """The same boxes with the fields of `ops.decode.BOX`, and the network's velocity if unknown."""
     velocity_known: bool
+    ids: Array | None = None
 
     @classmethod
     def of(
@@ -61,13 +57,23 @@ class Detections:
             for b in boxes
             if b.label in classes
         ]
-        return cls(stamp_ns, frame_id, classes, np.array(rows, BOX), velocity_known=True)
+        return cls(stamp_ns, frame_id, classes, np.array(rows, PRECISE_BOX), velocity_known=True)
+
+    def seen_from(self, frame_id: str, new_from_old: Transform, later_ns: int = 0) -> "Detections":
+        """The boxes in another frame, having moved on at their velocities."""
+        boxes, rotation = self.array.astype(PRECISE_BOX), new_from_old[:2, :2]
+        boxes["center"][:, :2] += later_ns / SECOND * np.nan_to_num(boxes["velocity"])
+        boxes["center"] = moved(new_from_old, boxes["center"])
+        x, y = rotation @ [np.cos(boxes["yaw"]), np.sin(boxes["yaw"])]
+        boxes["yaw"], boxes["velocity"] = np.arctan2(y, x), boxes["velocity"] @ rotation.T
+        return replace(self, stamp_ns=self.stamp_ns + later_ns, frame_id=frame_id, array=boxes)
 
     def __len__(self) -> int:
         return len(self.array)
 
     def __iter__(self) -> Iterator[Box]:
-        columns = (self.array[field].tolist() for field in Box._fields)
-        for label, *fields, velocity in zip(*columns, strict=True):
+        columns = (self.array[field].tolist() for field in Box._fields[:-1])
+        ids = [None] * len(self) if self.ids is None else self.ids.tolist()
+        for label, *fields, velocity, track in zip(*columns, ids, strict=True):
             known = self.velocity_known and not isnan(velocity[0])
-            yield Box._make([self.classes[label], *fields, velocity if known else None])
+            yield Box._make([self.classes[label], *fields, velocity if known else None, track])

@@ -22,6 +22,9 @@ from bev_perception.ops.rotated_nms import rotated_nms
 from bev_perception.ops.top_k import top_k
 from bev_perception.sensors.frame import Frame
 
+_OUTSIDE_THE_GRID = 0, 0, 0, -2
+"""Where a camera that gave no image is lifted to."""
+
 
 class Detector:
     """Give it the frames of one rig in order, from one thread at a time."""
@@ -86,14 +89,19 @@ class Detector:
         """The last frame's intermediate results, channels last, for `Program.read`."""
 
     def detect(self, frame: Frame, score_threshold: float = SCORE_THRESHOLD) -> Detections:
-        if len(frame.views) != self.cameras:
-            raise InputError(f"{len(frame.views)} images given to a detector of {self.cameras}")
+        """In the frame's base, which must be on the ground."""
+        views = frame.present
+        if len(frame.views) != self.cameras or not views:
+            raise InputError(f"{len(views)} images given to a detector of {self.cameras}")
         if self.engine.gpu:
             self.engine.gpu.activate()
-        self._preprocess.load([view.image for view in frame.views])
-        geometry = RigGeometry(frame.views, self.config)
-        self._descriptors.host[:] = geometry.descriptors()
-        self._cell_from_frustum.host[:] = geometry.cell_from_frustum()
+        geometry = RigGeometry(views.values(), self.config)
+        self._preprocess.load(
+            {c: (views[c].image, crop) for c, crop in zip(views, geometry.crops, strict=True)}
+        )
+        self._descriptors.host[list(views)] = geometry.descriptors()
+        self._cell_from_frustum.host[:] = _OUTSIDE_THE_GRID
+        self._cell_from_frustum.host[list(views)] = geometry.cell_from_frustum()
         self._logit_floor.host[:] = logit(score_threshold)
         choice = self._choose_history(frame)
         self._program.run()
@@ -103,7 +111,9 @@ class Detector:
         return Detections(frame.stamp_ns, frame.frame_id, classes, boxes, velocity_known)
 
     def _choose_history(self, frame: Frame) -> Choice:
-        choice = self.history.advance(frame.stamp_ns, frame.odom_from_base)
+        choice = self.history.advance(
+            frame.stamp_ns, frame.odom_from_base, frame.odometry_since_ns, frozenset(frame.present)
+        )
         # As in training, the current frame stands in for a missing past one.
         self._slots.host[:] = choice.slot
         self._saved_from_current.host[:] = np.eye(2, 3)

@@ -1,33 +1,38 @@
 """The small matrices that each frame gives the network and the operators, in float64."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 
 import numpy as np
 
 from bev_perception.arrays import Array, Transform
 from bev_perception.bevdet.config import BevDetConfig, Grid
+from bev_perception.bevdet.framing import crop_for
 from bev_perception.ops.crop import Crop
 from bev_perception.sensors.frame import View
 from bev_perception.sensors.poses import inverse
 
 CAMERA_DESCRIPTOR_SIZE = 27
+_DESCRIBED_IMAGE = 1600, 900
 
 
 class RigGeometry:
-    def __init__(self, views: Sequence[View], config: BevDetConfig) -> None:
+    def __init__(self, views: Collection[View], config: BevDetConfig) -> None:
         self._config = config
         self._intrinsics = np.array([view.intrinsics for view in views])
         self._base_from_camera = np.array([view.base_from_camera for view in views])
-        self._input_from_image = np.array(
-            [Crop(view.image.size, config.input_size).input_from_image for view in views]
-        )
+        self.crops = [crop_for(view, config) for view in views]
+        self._input_from_image = np.array([crop.input_from_image for crop in self.crops])
 
     def descriptors(self) -> Array:
         """What the camera-aware depth network is told of each camera."""
-        cameras = len(self._intrinsics)
+        cameras, intrinsics, crops = len(self.crops), self._intrinsics, self._input_from_image
+        if self._config.rig:
+            # As the nuScenes-sized camera that gives the same input, so resolution has no effect.
+            described = Crop.bottom(_DESCRIBED_IMAGE, self._config.input_size).input_from_image
+            intrinsics, crops = np.linalg.inv(described) @ crops @ intrinsics, described[None]
         descriptors = np.empty((cameras, CAMERA_DESCRIPTOR_SIZE))
-        descriptors[:, :4] = self._intrinsics[:, [0, 1, 0, 1], [0, 1, 2, 2]]
-        descriptors[:, 4:10] = self._input_from_image[:, :2].reshape(cameras, 6)
+        descriptors[:, :4] = intrinsics[:, [0, 1, 0, 1], [0, 1, 2, 2]]
+        descriptors[:, 4:10] = crops[:, :2].reshape(-1, 6)
         descriptors[:, 10:15] = 1, 0, 0, 1, 1  # No BEV augmentation.
         descriptors[:, 15:] = self._base_from_camera[:, :3].reshape(cameras, 12)
         return descriptors

@@ -27,6 +27,7 @@ class Saved(NamedTuple):
     slot: int
     stamp_ns: int
     odom_from_base: Transform
+    cameras: frozenset[int]
 
 
 class Choice(NamedTuple):
@@ -50,24 +51,37 @@ class History:
     def clear(self) -> None:
         self._saved = []
 
-    def advance(self, stamp_ns: int, odom_from_base: Transform | None) -> Choice:
+    def __len__(self) -> int:
+        return len(self._saved)
+
+    def advance(
+        self,
+        stamp_ns: int,
+        odom_from_base: Transform | None,
+        odometry_since_ns: int = 0,
+        cameras: frozenset[int] = frozenset(),
+    ) -> Choice:
+        """Only frames of the same cameras are used: a blind sector would look like motion."""
         if self._saved and stamp_ns <= self._saved[-1].stamp_ns:
             self.clear()
-        self._saved = [old for old in self._saved if stamp_ns - old.stamp_ns <= self._longest_age]
+        oldest = max(stamp_ns - self._longest_age, odometry_since_ns)
+        self._saved = [old for old in self._saved if old.stamp_ns >= oldest]
         if odom_from_base is None or not self._ages:
             return Choice(_SCRATCH_SLOT, [None] * len(self._ages), False)
 
-        past = [self._nearest(stamp_ns - age, self._interval // 2) for age in self._ages]
+        alike = [old for old in self._saved if old.cameras == cameras]
+        past = [_nearest(alike, stamp_ns - age, self._interval // 2) for age in self._ages]
         tolerance = round(MOTION_TOLERANCE * self._interval)
-        shows_motion = self._nearest(stamp_ns - self._interval, tolerance) is not None
+        shows_motion = _nearest(alike, stamp_ns - self._interval, tolerance) is not None
         ages = [(stamp_ns - old.stamp_ns) / SECOND if old else None for old in past]
         factor = speed_factor(ages, self._interval / SECOND)
         if self._saved and stamp_ns - self._saved[-1].stamp_ns < _SPACING:
             return Choice(_SCRATCH_SLOT, past, shows_motion, factor)
         slot = min(set(range(1, self.capacity)).difference(old.slot for old in self._saved))
-        self._saved.append(Saved(slot, stamp_ns, odom_from_base))
+        self._saved.append(Saved(slot, stamp_ns, odom_from_base, cameras))
         return Choice(slot, past, shows_motion, factor)
 
-    def _nearest(self, stamp_ns: int, tolerance: int) -> Saved | None:
-        near = (old for old in self._saved if abs(old.stamp_ns - stamp_ns) < tolerance)
-        return min(near, key=lambda old: abs(old.stamp_ns - stamp_ns), default=None)
+
+def _nearest(saved: Sequence[Saved], stamp_ns: int, tolerance: int) -> Saved | None:
+    near = (old for old in saved if abs(old.stamp_ns - stamp_ns) < tolerance)
+    return min(near, key=lambda old: abs(old.stamp_ns - stamp_ns), default=None)

@@ -43,11 +43,11 @@ def replay(
         if video:
             draft = stack.enter_context(file_output(video, inputs))
             append = stack.enter_context(video_writer(draft, results.rate))
-        for frame, detections, _ in tqdm(results, unit="frame"):
+        for frame, in_base, detections, _ in tqdm(results, unit="frame"):
             if lines:
                 lines.write(json_line(detections))
             if video:
-                append(picture(frame, list(detections), [], radius))
+                append(picture(frame, list(in_base), [], radius))
 
 
 def evaluate(

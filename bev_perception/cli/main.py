@@ -7,7 +7,7 @@ import sys
 import typer
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from bev_perception.cli import bags, models, simulation
+from bev_perception.cli import bags, doctor, models, simulation
 from bev_perception.errors import PerceptionError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 app.command()(simulation.demo)
 app.command("import")(models.import_checkpoint)
 app.command()(models.build)
+app.command()(doctor.doctor)
 app.command()(bags.replay)
 app.command("eval")(bags.evaluate)
 app.command()(simulation.simulate)

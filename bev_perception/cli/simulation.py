@@ -76,7 +76,7 @@ def demo(
         file_output(out / "demo.mp4") as draft,
         video_writer(draft, drive.rate) as append,
     ):
-        for frame, detections, truth in scored_replay(out / "drive", settings, scorecard):
+        for frame, detections, _, truth in scored_replay(out / "drive", settings, scorecard):
             lines.write(json_line(detections))
             confident = [box for box in detections if box.score > settings.score_threshold]
             append(picture(frame, confident, list(truth or []), config.grid.radius))

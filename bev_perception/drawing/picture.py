@@ -26,9 +26,11 @@ def picture(frame: Frame, boxes: Sequence[Box], truth: Sequence[Box], radius: fl
     """RGB. The upper row looks ahead and the lower one back, each as a panorama."""
     columns = ceil(len(frame.views) / 2)
     # Clockwise from just behind the left, so the first half is the front.
-    views = sorted(frame.views, key=lambda v: (1.75 - atan2(*v.base_from_camera[1::-1, 2])) % tau)
+    views = sorted(
+        frame.present.values(), key=lambda v: (1.75 - atan2(*v.base_from_camera[1::-1, 2])) % tau
+    )
     tiles = [_camera_tile(view, boxes) for view in views]
-    tiles += [np.zeros_like(tiles[0])] * (len(views) % 2)
+    tiles += [np.zeros_like(tiles[0])] * (2 * columns - len(views))
     cameras = np.vstack([np.hstack(tiles[:columns]), np.hstack(tiles[columns:])])
     return np.hstack([cameras, _from_above(boxes, truth, radius)])
 

@@ -57,7 +57,7 @@ def add_stage(program: Program, engine: Engine, stage: Stage, **inputs: Buffer) 
 def with_engine(name: EngineName, build: Callable[[Engine], Pipeline]) -> Pipeline:
     """Build a pipeline on that engine. Only `auto` ever tries another."""
     if name != EngineName.AUTO:
-        engine = _open(name)
+        engine = open_engine(name)
         pipeline = build(engine)
         logger.info("Using %s on %s", engine.name, engine.gpu.name if engine.gpu else "the CPU")
         return pipeline
@@ -69,7 +69,7 @@ def with_engine(name: EngineName, build: Callable[[Engine], Pipeline]) -> Pipeli
     return with_engine(EngineName.ONNXRUNTIME, build)
 
 
-def _open(name: EngineName) -> Engine:
+def open_engine(name: EngineName) -> Engine:
     if name == EngineName.ONNXRUNTIME:
         from bev_perception.engines.onnxruntime_engine import OnnxRuntimeEngine
 

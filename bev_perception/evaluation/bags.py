@@ -25,6 +25,6 @@ def scored_replay(
             logger.warning("Left out, as the model lacks them: %s", ", ".join(truth.other_classes))
         replay = Replay(bag, settings.model_copy(update={"score_threshold": SCORE_FLOOR}), truth)
         for result in tqdm(replay, desc="Detecting", unit="frame"):
-            scorecard.add(result.truth, result.detections)
+            scorecard.add(result.truth, result.in_base)
             yield result
         scorecard.unpaired_truth += truth.unpaired

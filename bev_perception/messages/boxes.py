@@ -36,7 +36,7 @@ def detection_array(detections: Detections, new: New) -> Any:
     array = stamped(new(DETECTION_ARRAY), detections.stamp_ns, detections.frame_id)
     for box in detections:
         detection = new("vision_msgs/msg/Detection3D")
-        detection.header = array.header
+        detection.header, detection.id = array.header, "" if box.id is None else str(box.id)
         place(box, detection.bbox.center, detection.bbox.size)
         result = new("vision_msgs/msg/ObjectHypothesisWithPose")
         result.hypothesis.class_id, result.hypothesis.score = box.label, box.score

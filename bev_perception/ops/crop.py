@@ -1,4 +1,4 @@
-"""How BEVDet fits an image to its network: scale to the width, keep the bottom rows."""
+"""The part of a resized image that a network sees, and Pillow's filter for making it."""
 
 from dataclasses import dataclass
 
@@ -11,31 +11,30 @@ _PRECISION_BITS = 22
 
 @dataclass(frozen=True)
 class Crop:
+    """What lies outside the resized image is black."""
+
     source_size: tuple[int, int]
     size: tuple[int, int]
+    scale: tuple[float, float]
+    resized_size: tuple[int, int]
+    left: int
+    top: int
 
-    @property
-    def scale(self) -> float:
-        return self.size[0] / self.source_size[0]
-
-    @property
-    def resized_size(self) -> tuple[int, int]:
-        # Training truncates, so some widths come out a column short. It is then black.
-        width, height = (max(int(side * self.scale), 1) for side in self.source_size)
-        return width, height
-
-    @property
-    def top(self) -> int:
-        """The first resized row kept. If negative, black rows are added above."""
-        return self.resized_size[1] - self.size[1]
+    @classmethod
+    def bottom(cls, source_size: tuple[int, int], size: tuple[int, int]) -> "Crop":
+        """BEVDet's own: scale to the width, and keep the bottom rows."""
+        scale = size[0] / source_size[0]
+        # Training truncates, so some widths come out a column short.
+        width, height = (max(int(side * scale), 1) for side in source_size)
+        return cls(source_size, size, (scale, scale), (width, height), 0, height - size[1])
 
     @property
     def input_from_image(self) -> Array:
         """The map of pixel coordinates that training assumes."""
-        return np.array([[self.scale, 0, 0], [0, self.scale, -self.top], [0, 0, 1]])
+        return np.array([[self.scale[0], 0, -self.left], [0, self.scale[1], -self.top], [0, 0, 1]])
 
     def column_taps(self) -> Array:
-        return _taps(self.source_size[0], self.resized_size[0], np.arange(self.size[0]))
+        return _taps(self.source_size[0], self.resized_size[0], np.arange(self.size[0]) + self.left)
 
     def row_taps(self) -> Array:
         return _taps(self.source_size[1], self.resized_size[1], np.arange(self.size[1]) + self.top)

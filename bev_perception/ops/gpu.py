@@ -14,7 +14,7 @@ from cuda.core import Device, LaunchConfig, launch
 from numpy.typing import DTypeLike
 
 from bev_perception.arrays import Array
-from bev_perception.errors import PerceptionError
+from bev_perception.errors import GpuError, PerceptionError
 from bev_perception.ops.compiler import compile_plugin
 from bev_perception.ops.program import Buffer, Step
 
@@ -24,7 +24,7 @@ Extent = int | tuple[int, ...]
 def _checked(result: tuple[Any, ...]) -> Any:
     status, *values = result
     if status != driver.CUresult.CUDA_SUCCESS:
-        raise PerceptionError(f"CUDA failed with {status.name}")
+        raise GpuError(f"CUDA failed with {status.name}")
     return values[0] if len(values) == 1 else values
 
 

@@ -3,7 +3,7 @@
 Output: [camera, row, column, BGR], normalised.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from math import ceil
 
@@ -11,6 +11,7 @@ import numpy as np
 import PIL.Image
 
 from bev_perception.arrays import Array
+from bev_perception.errors import blamed_on
 from bev_perception.ops.crop import Crop
 from bev_perception.ops.program import Program
 from bev_perception.sensors.image import Image
@@ -19,15 +20,17 @@ Triple = tuple[float, float, float]
 _TILE = 32, 16
 
 
-def cropped_bgr(image: Image, size: tuple[int, int]) -> Array:
-    raw, crop = image.decoded(), Crop(image.size, size)
+def cropped_bgr(image: Image, crop: Crop) -> Array:
+    raw, (width, height) = image.decoded(), crop.size
     bgr = PIL.Image.fromarray(raw.pixels.take(raw.rgb_channels[::-1], axis=2))
-    resized = bgr.resize(crop.resized_size, PIL.Image.Resampling.BICUBIC)
-    return np.asarray(resized.crop((0, crop.top, size[0], crop.top + size[1])))
+    # Left to itself, Pillow takes the passes in the other order for tall images.
+    narrowed = bgr.resize((crop.resized_size[0], bgr.height), PIL.Image.Resampling.BICUBIC)
+    resized = narrowed.resize(crop.resized_size, PIL.Image.Resampling.BICUBIC)
+    return np.asarray(resized.crop((crop.left, crop.top, crop.left + width, crop.top + height)))
 
 
-def preprocess_numpy(image: Image, size: tuple[int, int], mean: Triple, std: Triple) -> Array:
-    return (cropped_bgr(image, size) - np.array(mean, np.float32)) / np.array(std, np.float32)
+def preprocess_numpy(image: Image, crop: Crop, mean: Triple, std: Triple) -> Array:
+    return (cropped_bgr(image, crop) - np.array(mean, np.float32)) / np.array(std, np.float32)
 
 
 class Preprocess:
@@ -36,14 +39,15 @@ class Preprocess:
     def __init__(
         self, program: Program, cameras: int, size: tuple[int, int], mean: Triple, std: Triple
     ) -> None:
-        self._gpu, self._settings = program.gpu, (size, mean, std)
+        self._gpu, self._statistics = program.gpu, (mean, std)
         self.output = program.zeros((cameras, size[1], size[0], 3), program.real)
         self._threads = ThreadPoolExecutor(cameras)
         if not program.gpu:
             return
-        from bev_perception.ops.image_upload import SOURCE_FIELDS, ImageUpload
+        from bev_perception.ops.device_image import SOURCE_FIELDS
+        from bev_perception.ops.image_upload import ImageUpload
 
-        self._upload = ImageUpload(program.gpu, size, self._threads)
+        self._upload = ImageUpload(program.gpu, self._threads)
         self._sources = program.input((cameras, SOURCE_FIELDS), np.int64)
         plugin = program.gpu.plugin("preprocess", TILE_COLUMNS=_TILE[0], TILE_ROWS=_TILE[1])
         blocks = ceil(size[0] / _TILE[0]), ceil(size[1] / _TILE[1]), cameras
@@ -51,9 +55,16 @@ class Preprocess:
         arguments = self._sources.buffer, statistics, *size, self.output
         program.add(plugin.step("preprocess", blocks, _TILE, *arguments))
 
-    def load(self, images: Sequence[Image]) -> None:
+    def load(self, images: Mapping[int, tuple[Image, Crop]]) -> None:
+        """By camera. The output of any other camera is zero. A bad image raises ImageError."""
         if self._gpu:
             self._upload(images, self._sources.host)
-        else:
-            inputs = self._threads.map(lambda one: preprocess_numpy(one, *self._settings), images)
-            Program.write(self.output, np.stack(list(inputs)))
+            return
+        inputs = np.zeros(self.output.shape, np.float32)
+
+        def fill(camera: int) -> None:
+            with blamed_on(camera):
+                inputs[camera] = preprocess_numpy(*images[camera], *self._statistics)
+
+        list(self._threads.map(fill, images))
+        Program.write(self.output, inputs)

@@ -1,18 +1,17 @@
 """The BEVDet4D node: camera and TF topics in, boxes out."""
 
+import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from rclpy.clock import Clock
-from rclpy.node import Node
-
 from bev_perception.bevdet.detections import Detections
 from bev_perception.bevdet.detector import Detector
+from bev_perception.bevdet.pipeline import Pipeline
 from bev_perception.bevdet.settings import NODE_NAME, BevDetSettings
-from bev_perception.errors import InputError, PerceptionError
+from bev_perception.errors import PerceptionError
 from bev_perception.messages.boxes import (
     DETECTED_OBJECTS,
     DETECTION_ARRAY,
@@ -20,32 +19,37 @@ from bev_perception.messages.boxes import (
     detection_array,
 )
 from bev_perception.ros.diagnostics import Diagnostics
+from bev_perception.ros.lifecycle import ManagedNode
 from bev_perception.ros.markers import marker_array
 from bev_perception.ros.message_types import message_class, new_message
-from bev_perception.ros.parameters import declare_settings
-from bev_perception.ros.process import forward_logging
 from bev_perception.ros.rig_subscriptions import RigSubscriptions
 from bev_perception.ros.worker import NewestWorker
 from bev_perception.sensors.frame import Frame
 from bev_perception.sensors.rig import Rig
+from bev_perception.sensors.stamps import SECOND
 
+logger = logging.getLogger(__name__)
 DEFAULT_TOPICS = tuple(
     f"/cam_{place}/image_raw"
     for place in ("front_left", "front", "front_right", "back_left", "back", "back_right")
 )
 
 
-class BevDetNode(Node):
-    def __init__(self) -> None:
-        super().__init__(NODE_NAME, automatically_declare_parameters_from_overrides=True)
-        forward_logging(self)
-        self._settings = settings = declare_settings(
-            self, BevDetSettings, image_topics=DEFAULT_TOPICS
-        )
+def bevdet_node() -> ManagedNode[BevDetSettings]:
+    return ManagedNode(NODE_NAME, BevDetSettings, BevDetJob, image_topics=DEFAULT_TOPICS)
+
+
+class BevDetJob:
+    changeable: Collection[str] = "score_threshold", "max_skew"
+
+    def __init__(self, node: ManagedNode[BevDetSettings], settings: BevDetSettings) -> None:
         if not settings.model:
             raise PerceptionError("give model:=DIR, the folder that `bev-perception import` made")
-        self._rig = Rig(settings.camera_topics(), settings)
-        self._detector = Detector.load(settings.model, len(self._rig.topics), settings.engine)
+        self._node, self._settings = node, settings
+        self._rig = rig = Rig(settings.camera_topics(), settings, live=True)
+        detector = Detector.load(settings.model, len(rig.topics), settings.engine)
+        self._pipeline = Pipeline(detector, rig)
+        self._diagnostics, self._history = Diagnostics(rig, detector.engine.name), "empty"
 
         self._outputs: list[tuple[Any, Callable[[Detections], Any]]] = []
         if find_spec("autoware_perception_msgs"):
@@ -53,40 +57,57 @@ class BevDetNode(Node):
                 "~/objects", DETECTED_OBJECTS, partial(detected_objects, new=new_message)
             )
         else:
-            self.get_logger().warning("Install autoware_perception_msgs to get ~/objects")
+            logger.warning("Install autoware_perception_msgs to get ~/objects")
         self._advertise("~/detections", DETECTION_ARRAY, partial(detection_array, new=new_message))
         self._advertise("~/markers", "visualization_msgs/msg/MarkerArray", marker_array)
+        self._worker = NewestWorker(self._detect, on_failure=node.report_now)
+        self._inputs = RigSubscriptions(node, rig, self._submit)
 
-        self._diagnostics = Diagnostics(self, self._rig, self._detector.engine.name)
-        self._worker = NewestWorker(self._detect)
-        self._inputs = RigSubscriptions(self, self._rig, self._submit)
-        self.create_timer(1.0, self._check_health, clock=Clock())  # Simulated time may stand still.
-        self.get_logger().info(f"Ready for {', '.join(settings.image_topics)}")
+    def change(self, settings: BevDetSettings) -> None:
+        self._settings = settings
+        self._rig.synchroniser.max_skew = round(settings.max_skew * SECOND)
 
-    def destroy_node(self) -> None:
-        self._worker.stop()
-        super().destroy_node()
+    def start(self) -> None:
+        self._worker.start()
+        self._inputs.open_images()
+        logger.info("Ready for %s", ", ".join(self._settings.image_topics))
+
+    def stop(self) -> None:
+        self._inputs.close_images()
+        self._rig.clear("the node was deactivated")
+        if self._worker.stop():
+            self._rig.ledger.drop_set("the node was deactivated")
+
+    def close(self) -> None:
+        self._inputs.close()
+        for publisher, _ in self._outputs:
+            self._node.destroy_publisher(publisher)
+
+    def health(self) -> list[Any]:
+        if self._worker.failure:
+            raise self._worker.failure
+        self._inputs.tend()
+        arrivals, warnings = self._inputs.last_arrivals, self._pipeline.warnings
+        return self._diagnostics.statuses(arrivals, warnings, history=self._history)
 
     def _advertise(self, topic: str, kind: str, convert: Callable[[Detections], Any]) -> None:
-        self._outputs.append((self.create_publisher(message_class(kind), topic, 10), convert))
+        self._outputs.append((self._node.create_publisher(message_class(kind), topic, 10), convert))
 
-    def _submit(self, frame: Frame) -> None:
-        if self._worker.submit(frame):
-            self._rig.count_dropped("inference is slower than the cameras")
+    def _submit(self, frame: Frame, arrival: float) -> None:
+        if self._worker.submit((frame, arrival)):
+            self._rig.ledger.drop_set("inference is slower than the cameras")
 
-    def _detect(self, frame: Frame) -> None:
-        start = time.perf_counter()
-        try:
-            detections = self._detector.detect(frame, self._settings.score_threshold)
-        except InputError as error:
-            self._rig.count_dropped(error)
+    def _detect(self, job: tuple[Frame, float]) -> None:
+        (frame, arrival), start = job, time.monotonic()
+        outcome = self._pipeline.process(frame, self._settings.score_threshold)
+        if outcome is None:
             return
         for publisher, convert in self._outputs:
             if publisher.get_subscription_count():
-                publisher.publish(convert(detections))
-        self._diagnostics.count_frame(time.perf_counter() - start)
-
-    def _check_health(self) -> None:
-        if self._worker.failure:
-            raise self._worker.failure
-        self._diagnostics.publish()
+                publisher.publish(convert(outcome.detections))
+        end, age = time.monotonic(), self._node.get_clock().now().nanoseconds - frame.stamp_ns
+        self._diagnostics.time_frame(
+            processing=end - start, latency=end - arrival, result_age=age / SECOND
+        )
+        known = "known" if outcome.detections.velocity_known else "unknown"
+        self._history = f"{len(self._pipeline.detector.history)} frames, velocities {known}"

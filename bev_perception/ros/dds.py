@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 CONFIG = Path(__file__).parents[1] / "config"
+SEGMENT_BYTES = 28 << 20
+"""Of shared memory, that the profiles give each process."""
 _FAST_DDS_2, _FAST_DDS_3 = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
 _DEFAULT_FILES = "DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml"
 

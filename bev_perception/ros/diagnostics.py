@@ -1,47 +1,98 @@
-"""A node's health, for /diagnostics and the log."""
+"""The health of a rig and of the work on its frames, for /diagnostics and the log."""
 
+import logging
+import time
 from collections import Counter, deque
+from collections.abc import Mapping, Sequence
 from statistics import median
 
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from rclpy.node import Node
+from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 
 from bev_perception.sensors.rig import Rig
 
+logger = logging.getLogger(__name__)
+OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+_SILENCE_SECONDS = 2.0
+
 
 class Diagnostics:
-    def __init__(self, node: Node, rig: Rig, hardware: str) -> None:
-        self._node, self._rig, self._hardware = node, rig, hardware
-        self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self._durations: deque[float] = deque(maxlen=100)
-        self._frames = self._reported_frames = 0
-        self._reported: Counter[str] = Counter()
+    """Levels and messages speak of the time since the last report, and counts of the whole run."""
+
+    def __init__(self, rig: Rig, hardware: str) -> None:
+        self._rig, self._hardware = rig, hardware
+        self._timings: deque[dict[str, float]] = deque(maxlen=100)
+        self._reported_at, self._reported_frames = time.monotonic(), 0
+        self._reported_problems: Counter[str] = Counter()
+        self._reported_cameras = [(0, 0)] * len(rig.topics)
         self._logged: set[str] = set()
 
-    def count_frame(self, seconds: float) -> None:
-        self._durations.append(seconds)
-        self._frames += 1
+    def time_frame(self, **seconds: float) -> None:
+        self._timings.append(seconds)
 
-    def publish(self) -> None:
-        """The level speaks of the time since the last call, and the values of the whole run."""
-        frames, problems = self._frames, self._rig.problems()
-        complaints = list(problems - self._reported)
-        if silent := self._rig.silent_topics():
-            complaints = [f"Waiting for {', '.join(silent)}"]
-        for complaint in set(complaints) - self._logged:
-            self._node.get_logger().warning(complaint)
-        self._logged.update(complaints)
+    def statuses(
+        self, last_arrivals: Mapping[int, float], warnings: Sequence[str], **values: object
+    ) -> list[DiagnosticStatus]:
+        rig, now = self._rig, time.monotonic()
+        cameras = [self._camera(c, now, last_arrivals.get(c)) for c in range(len(rig.topics))]
+        sets, problems = rig.ledger.snapshot()
+        complaints = list(problems - self._reported_problems)
+        faults = [camera.message for camera in cameras if camera.level == ERROR]
+        complaints += [f for f in faults if not any(f in complaint for complaint in complaints)]
+        if silent := rig.silent_topics():
+            complaints.insert(0, f"Waiting for {', '.join(silent)}")
+        if sets.published == self._reported_frames and not complaints:
+            complaints = ["No frame in the last second"]
+        else:
+            for complaint in complaints:
+                self._log_once(complaint)
 
-        status = DiagnosticStatus(name=self._node.get_fully_qualified_name())
+        values |= {f"sets_{name}": count for name, count in sets._asdict().items()}
+        values |= {"frames": sets.published, "tf": rig.tf_state, "skew_ms": _ms(rig.skew_ns / 1e9)}
+        timings = self._timings.copy()
+        for name in timings[0] if timings else ():
+            values[f"{name}_ms"] = _ms(median(timing[name] for timing in timings))
+        complaints += warnings
+        level = ERROR if faults else WARN if complaints else OK
+        self._reported_at, self._reported_frames = now, sets.published
+        self._reported_problems = problems
+        return [self._status("", level, "; ".join(complaints), {**values, **problems}), *cameras]
+
+    def _camera(self, camera: int, now: float, last_arrival: float | None) -> DiagnosticStatus:
+        topic, account = self._rig.topics[camera].image, self._rig.ledger.cameras[camera]
+        received, lost = self._reported_cameras[camera]
+        self._reported_cameras[camera] = account.received, account.refused + account.missing
+        values = {
+            "rate_hz": f"{(account.received - received) / (now - self._reported_at):.1f}",
+            "age_ms": "never" if last_arrival is None else _ms(now - last_arrival),
+            "received": account.received,
+            "dropped": account.dropped,
+            "sets_missed": account.missing,
+        }
+        if last_arrival is None:
+            level, message = WARN, f"Waiting for {topic}"
+        elif account.fault:
+            level, message = ERROR, str(account.fault)
+        elif now - last_arrival > _SILENCE_SECONDS:
+            level, message = ERROR, f"{topic} has gone silent"
+        elif account.refused + account.missing > lost:
+            level, message = WARN, f"Some sets went without {topic}"
+        else:
+            level, message = OK, ""
+        return self._status(topic, level, message, values)
+
+    def _status(
+        self, name: str, level: bytes, message: str, values: Mapping[str, object]
+    ) -> DiagnosticStatus:
+        status = DiagnosticStatus(name=name, level=level, message=message or "OK")
         status.hardware_id = self._hardware
-        idle = frames == self._reported_frames
-        status.level = DiagnosticStatus.WARN if complaints or idle else DiagnosticStatus.OK
-        status.message = "; ".join(complaints) or ("No frame in the last second" if idle else "OK")
-        values: dict[str, object] = {"frames": frames, **problems}
-        if durations := self._durations.copy():
-            values["processing_ms"] = f"{1000 * median(durations):.2f}"
         status.values = [KeyValue(key=key, value=str(value)) for key, value in values.items()]
-        array = DiagnosticArray(status=[status])
-        array.header.stamp = self._node.get_clock().now().to_msg()
-        self._publisher.publish(array)
-        self._reported, self._reported_frames = problems, frames
+        return status
+
+    def _log_once(self, complaint: str) -> None:
+        if complaint not in self._logged and len(self._logged) < 1000:
+            self._logged.add(complaint)
+            logger.warning(complaint)
+
+
+def _ms(seconds: float) -> str:
+    return f"{1000 * seconds:.2f}"

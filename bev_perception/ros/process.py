@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import traceback
 from collections.abc import Callable
 
 import rclpy
@@ -10,8 +11,11 @@ from rclpy.logging import get_logger
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from bev_perception.errors import PerceptionError
+from bev_perception.errors import GpuError, PerceptionError
 from bev_perception.ros.dds import profile_variables
+
+REFUSED, CRASHED = 1, 70
+"""Exit statuses. Starting again can help only after the second."""
 
 
 class _RosLogHandler(logging.Handler):
@@ -54,7 +58,10 @@ def run_node(make_node: Callable[[], Node]) -> int:
             node.destroy_node()
     except PerceptionError as error:
         get_logger("bev_perception").fatal(str(error))
-        return 1
+        return CRASHED if isinstance(error, GpuError) else REFUSED
+    except Exception:
+        get_logger("bev_perception").fatal(traceback.format_exc())
+        return CRASHED
     except KeyboardInterrupt:
         pass
     finally:

@@ -1,55 +1,95 @@
 """Feeds a rig from live camera and TF topics."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from tf2_msgs.msg import TFMessage
 
+from bev_perception.ros.subscription import BEST_EFFORT, STATE, STREAM, Policy, Subscription
 from bev_perception.sensors.frame import Frame
 from bev_perception.sensors.rig import Rig
+from bev_perception.sensors.stamps import stamp_ns
 from bev_perception.sensors.topics import COMPRESSED, is_compressed
 
-# Best effort matches reliable publishers too.
-_TF = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
-LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+_REMEMBERED_ARRIVALS = 2048
 
 
 class RigSubscriptions:
-    def __init__(self, node: Node, rig: Rig, on_frame: Callable[[Frame], None]) -> None:
-        self._node, self._rig, self._on_frame = node, rig, on_frame
-        self._fallbacks: dict[int, Any] = {}
-        self._subscribe(TFMessage, "/tf", partial(rig.add_transforms, static=False), _TF)
-        self._subscribe(TFMessage, "/tf_static", partial(rig.add_transforms, static=True), LATCHED)
-        for camera, topics in enumerate(rig.topics):
-            self._subscribe(CameraInfo, topics.info, partial(rig.add_info, camera))
-            add_image = partial(rig.add_image, camera)
-            if is_compressed(topics.image):
-                self._subscribe(CompressedImage, topics.image, add_image)
-            else:
-                self._subscribe(Image, topics.image, partial(self._add_raw, camera))
-                compressed = node.resolve_topic_name(topics.image) + COMPRESSED
-                self._fallbacks[camera] = self._subscribe(CompressedImage, compressed, add_image)
+    """Calibration and TF are taken from the start, since they may be sent only once."""
 
-    def _add_raw(self, camera: int, message: Image) -> None:
-        # Raw images are coming, so the publisher need not compress them for us.
-        if fallback := self._fallbacks.pop(camera, None):
-            self._node.destroy_subscription(fallback)
+    def __init__(self, node: Node, rig: Rig, on_frame: Callable[[Frame, float], None]) -> None:
+        """`on_frame` also gets the monotonic time at which the frame's first image arrived."""
+        self._node, self._rig, self._on_frame = node, rig, on_frame
+        self.last_arrivals: dict[int, float] = {}
+        """By camera."""
+        self._arrivals: dict[int, float] = {}
+        add_moving, add_static = (partial(rig.add_transforms, static=s) for s in (False, True))
+        self._transforms = [
+            self._subscribe(TFMessage, "/tf", add_moving, (BEST_EFFORT,), depth=100),
+            self._subscribe(TFMessage, "/tf_static", add_static, STATE, depth=100),
+        ]
+        self._infos = [
+            self._subscribe(CameraInfo, topics.info, partial(rig.add_info, camera), STATE)
+            for camera, topics in enumerate(rig.topics)
+        ]
+        self._images: dict[int, Subscription] = {}
+        self._fallbacks: dict[int, Subscription] = {}
+
+    def open_images(self) -> None:
+        for camera, topics in enumerate(self._rig.topics):
+            add = partial(self._add_image, camera)
+            kind = CompressedImage if is_compressed(topics.image) else Image
+            self._images[camera] = self._subscribe(kind, topics.image, add, STREAM)
+            if kind is Image:
+                fallback = self._node.resolve_topic_name(topics.image) + COMPRESSED
+                self._fallbacks[camera] = self._subscribe(CompressedImage, fallback, add, STREAM)
+
+    def close_images(self) -> None:
+        for subscription in [*self._images.values(), *self._fallbacks.values()]:
+            subscription.close()
+        self._images, self._fallbacks = {}, {}
+
+    def close(self) -> None:
+        self.close_images()
+        for subscription in self._transforms + self._infos:
+            subscription.close()
+
+    def tend(self) -> None:
+        """Call this each second."""
+        for subscription in [*self._infos, *self._images.values(), *self._fallbacks.values()]:
+            subscription.adapt()
+        # Sets wait for their poses by later images' stamps, and here no later ones are coming.
+        if time.monotonic() - max(self.last_arrivals.values(), default=0) > 1:
+            self._deliver(last=True)
+
+    def _add_image(self, camera: int, message: Any) -> None:
+        # When raw images come, the publisher need not compress them for us.
+        if isinstance(message, Image) and (unneeded := self._fallbacks.pop(camera, None)):
+            unneeded.close()
+        now = self.last_arrivals[camera] = time.monotonic()
+        self._arrivals.setdefault(stamp_ns(message), now)
+        if len(self._arrivals) > _REMEMBERED_ARRIVALS:
+            del self._arrivals[next(iter(self._arrivals))]
         self._rig.add_image(camera, message)
+
+    def _deliver(self, *, last: bool = False) -> None:
+        for frame in self._rig.frames(last=last):
+            self._on_frame(frame, self._arrivals.pop(frame.stamp_ns, time.monotonic()))
 
     def _subscribe(
         self,
         kind: type,
         topic: str,
         add: Callable[[Any], None],
-        qos: QoSProfile = qos_profile_sensor_data,
-    ) -> Any:
+        policies: tuple[Policy, ...],
+        depth: int = 5,
+    ) -> Subscription:
         def receive(message: Any) -> None:
             add(message)
-            for frame in self._rig.frames():
-                self._on_frame(frame)
+            self._deliver()
 
-        return self._node.create_subscription(kind, topic, receive, qos)
+        return Subscription(self._node, kind, topic, receive, policies, depth)

@@ -10,8 +10,8 @@ from rclpy.node import Node
 
 from bev_perception.messages.typestore import serialised
 from bev_perception.ros.message_types import message_class
-from bev_perception.ros.parameters import declare_settings
-from bev_perception.ros.rig_subscriptions import LATCHED
+from bev_perception.ros.parameters import Parameters
+from bev_perception.ros.subscription import LATCHED, qos
 from bev_perception.simulation.drive import Drive, Entry
 from bev_perception.simulation.settings import DriveSettings
 
@@ -24,7 +24,9 @@ class SimulatorNode(Node):
         super().__init__(
             "simulator", namespace="demo", automatically_declare_parameters_from_overrides=True
         )
-        self._settings = declare_settings(self, DriveSettings)
+        parameters = Parameters(self, DriveSettings)
+        parameters.freeze()
+        self._settings = parameters.settings
         self._sweeps = self._endless()
         self._publisher_of: dict[str, Any] = {}
         self.create_timer(1 / self._settings.rate, self._publish_sweep)
@@ -45,5 +47,5 @@ class SimulatorNode(Node):
     def _advertise(self, topic: str, kind: str) -> Any:
         if not find_spec(kind.split("/")[0]):  # Autoware's messages are optional.
             return None
-        qos = LATCHED if topic == "/tf_static" else 10
-        return self.create_publisher(message_class(kind), topic.lstrip("/"), qos)
+        profile = qos(LATCHED) if topic == "/tf_static" else 10
+        return self.create_publisher(message_class(kind), topic.lstrip("/"), profile)

@@ -10,12 +10,15 @@ Job = TypeVar("Job")
 class NewestWorker(Generic[Job]):
     """Works on one job at a time. A job that still waits gives way to a newer one."""
 
-    def __init__(self, work: Callable[[Job], None]) -> None:
-        self._work = work
+    def __init__(self, work: Callable[[Job], None], on_failure: Callable[[], None]) -> None:
+        self._work, self._on_failure = work, on_failure
         self._changed = threading.Condition()
         self._waiting: Job | None = None
         self._stopping = False
         self.failure: Exception | None = None
+
+    def start(self) -> None:
+        self._stopping = False
         self._thread = threading.Thread(target=self._run, name="inference", daemon=True)
         self._thread.start()
 
@@ -26,11 +29,13 @@ class NewestWorker(Generic[Job]):
             self._changed.notify()
         return dropped
 
-    def stop(self) -> None:
+    def stop(self) -> bool:
+        """Finish the job in hand. Returns whether a waiting one was dropped."""
         with self._changed:
-            self._stopping = True
+            dropped, self._waiting, self._stopping = self._waiting is not None, None, True
             self._changed.notify()
         self._thread.join()
+        return dropped
 
     def _run(self) -> None:
         while (job := self._take()) is not None:
@@ -38,10 +43,11 @@ class NewestWorker(Generic[Job]):
                 self._work(job)
             except Exception as error:
                 self.failure = error
+                self._on_failure()
                 return
 
     def _take(self) -> Job | None:
         with self._changed:
             self._changed.wait_for(lambda: self._stopping or self._waiting is not None)
             job, self._waiting = self._waiting, None
-            return None if self._stopping else job
+            return job

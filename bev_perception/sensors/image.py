@@ -1,24 +1,28 @@
-"""Zero-copy views of image messages, from rclpy or from a bag."""
+"""Images as cameras send them. `decoded` is the CPU's way from each kind to plain pixels."""
 
 import io
 from dataclasses import dataclass
-from typing import Any
 
+import cv2
 import numpy as np
 import PIL.Image
 
 from bev_perception.arrays import Array
-from bev_perception.errors import InputError
+from bev_perception.errors import InputError, SetupError
+from bev_perception.sensors.lens import Lens
 
-# Bytes in a pixel, and where red, green and blue lie among them.
-_LAYOUTS = {
-    "rgb8": (3, (0, 1, 2)),
-    "bgr8": (3, (2, 1, 0)),
-    "8UC3": (3, (2, 1, 0)),
-    "rgba8": (4, (0, 1, 2)),
-    "bgra8": (4, (2, 1, 0)),
-    "mono8": (1, (0, 0, 0)),
+# OpenCV names a mosaic by its second row and column, and ROS by its first.
+CONVERSIONS = {
+    "rggb": cv2.COLOR_BayerBG2RGB,
+    "grbg": cv2.COLOR_BayerGB2RGB,
+    "gbrg": cv2.COLOR_BayerGR2RGB,
+    "bggr": cv2.COLOR_BayerRG2RGB,
+    "uyvy": cv2.COLOR_YUV2RGB_UYVY,
+    "yuyv": cv2.COLOR_YUV2RGB_YUYV,
+    "nv12": cv2.COLOR_YUV2RGB_NV12,
+    "nv21": cv2.COLOR_YUV2RGB_NV21,
 }
+"""In the order of `Layout` in convert_colour.cu."""
 
 
 @dataclass(frozen=True)
@@ -54,46 +58,51 @@ class CompressedImage:
             with PIL.Image.open(io.BytesIO(self.data), formats=["JPEG", "PNG"]) as image:
                 require_size(self.source, image.size, self.size)
                 if image.mode.startswith("I"):
-                    raise InputError(f"{self.source} carries 16-bit images: send 8-bit ones")
+                    raise SetupError(f"{self.source} carries 16-bit images: send 8-bit ones")
                 return RawImage(np.asarray(image.convert("RGB")))
-        except (OSError, SyntaxError, PIL.Image.DecompressionBombError) as error:
+        except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError) as error:
             raise InputError(f"{self.source} sent an image that is no whole JPEG or PNG") from error
 
 
-Image = RawImage | CompressedImage
+@dataclass(frozen=True)
+class SubsampledImage:
+    """A Bayer mosaic or YUV, in which neighbouring pixels share their colour."""
+
+    samples: RawImage | CompressedImage
+    """Two channels for UYVY and YUYV, and else one. NV12 and NV21 have half as many rows again."""
+    layout: str
+    size: tuple[int, int]
+
+    def planes(self) -> Array:
+        return self.samples.decoded().pixels[..., : 2 if self.layout in ("uyvy", "yuyv") else 1]
+
+    def decoded(self) -> RawImage:
+        return RawImage(cv2.cvtColor(self.planes(), CONVERSIONS[self.layout]))
+
+
+StoredImage = RawImage | CompressedImage | SubsampledImage
+
+
+@dataclass(frozen=True)
+class DistortedImage:
+    stored: StoredImage
+    lens: Lens
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.stored.size
+
+    def decoded(self) -> RawImage:
+        raw = self.stored.decoded()
+        return RawImage(self.lens.undistorted(raw.pixels), raw.rgb_channels)
+
+
+Image = StoredImage | DistortedImage
 
 
 def require_size(source: str, actual: tuple[int, int], calibrated: tuple[int, int]) -> None:
     if actual != calibrated:
-        raise InputError(
+        raise SetupError(
             f"{source} carries {actual[0]}x{actual[1]} images, but its CameraInfo describes "
             f"{calibrated[0]}x{calibrated[1]}: publish the calibration of these images"
         )
-
-
-def image_from_message(message: Any, topic: str, calibrated_size: tuple[int, int]) -> Image:
-    """View a sensor_msgs/Image or CompressedImage."""
-    if hasattr(message, "format"):
-        if "bayer" in message.format.split(";")[0]:
-            raise InputError(f"{topic} carries Bayer mosaics: debayer them (image_proc does)")
-        return CompressedImage(bytes(message.data), calibrated_size, topic)
-    if message.encoding not in _LAYOUTS:
-        raise InputError(
-            f"{topic} has the encoding {message.encoding!r}: send one of {', '.join(_LAYOUTS)}"
-        )
-    width, height, step = message.width, message.height, message.step
-    require_size(topic, (width, height), calibrated_size)
-    channels, rgb_channels = _LAYOUTS[message.encoding]
-    data = np.frombuffer(message.data, np.uint8)
-    if step < width * channels or data.size < height * step:
-        raise InputError(
-            f"{topic} sent {data.size} bytes with step {step}, "
-            f"too few for {width}x{height} {message.encoding}"
-        )
-    rows = data[: height * step].reshape(height, step)
-    return RawImage(rows[:, : width * channels].reshape(height, width, channels), rgb_channels)
-
-
-def is_depth(message: Any) -> bool:
-    encoding = message.format if hasattr(message, "format") else message.encoding
-    return encoding.startswith(("16UC1", "32FC1"))

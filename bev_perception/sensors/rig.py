@@ -1,83 +1,78 @@
 """Turns the messages of a camera rig into frames. The live node and bag replay both feed this."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from bev_perception.arrays import Transform
 from bev_perception.errors import InputError
-from bev_perception.sensors.camera import Camera, camera_from_info
+from bev_perception.sensors.camera_feed import CameraFeed, UncalibratedError
 from bev_perception.sensors.frame import Frame, View
-from bev_perception.sensors.image import image_from_message
+from bev_perception.sensors.ledger import Ledger
+from bev_perception.sensors.placement import Placement
 from bev_perception.sensors.poses import inverse
 from bev_perception.sensors.settings import RigSettings
-from bev_perception.sensors.stamps import REWIND, SECOND, stamp_ns
-from bev_perception.sensors.synchroniser import Stamped, Synchroniser
+from bev_perception.sensors.stamps import SECOND, stamp_ns
+from bev_perception.sensors.synchroniser import UNMATCHED, ImageSet, Synchroniser
 from bev_perception.sensors.topics import CameraTopics
-from bev_perception.sensors.transform_tree import (
-    TransformError,
-    TransformPendingError,
-    TransformTree,
-)
-from bev_perception.sensors.vehicle_frames import find_base_frame, find_odom_frame
+from bev_perception.sensors.transform_tree import TransformError, TransformPendingError
 
 _PATIENCE = SECOND
 """How long, by the images' stamps, a set waits for its calibration and poses."""
+_MOST_WAITING = 256
+
+
+class _NotYetError(Exception):
+    """What a set lacks may still come."""
 
 
 class Rig:
-    """No method raises for a bad message: it is counted in `problems` under its explanation."""
+    """No method raises for a bad message: the ledger counts it under its explanation."""
 
-    def __init__(self, topics: Sequence[CameraTopics], settings: RigSettings) -> None:
-        self.topics = topics
-        self._faults: Counter[str] = Counter()
-        self._settings = settings
-        self._cameras: dict[int, Camera] = {}
-        self._calibration_faults: dict[int, str] = {}
-        self._tree = TransformTree()
-        self._synchroniser = Synchroniser(len(topics), round(settings.max_skew * SECOND))
-        self._waiting: deque[list[Stamped]] = deque()
+    def __init__(
+        self, topics: Sequence[CameraTopics], settings: RigSettings, *, live: bool = False
+    ) -> None:
+        """A live rig goes on without an image that is overdue. Others wait a second for it."""
+        self.topics, self.ledger = topics, Ledger(len(topics))
+        self.feeds, self.placement = [CameraFeed(each) for each in topics], Placement(settings)
+        self.synchroniser = Synchroniser(
+            len(topics), round(settings.max_skew * SECOND), self._unused, 0 if live else _PATIENCE
+        )
+        self.skew_ns = 0
+        """Of the last frame's exposures."""
+        self.tf_state = "no set yet"
+        self._waiting: deque[ImageSet] = deque()
         self._starting = True
 
     def add_transforms(self, message: Any, *, static: bool) -> None:
         for transform in message.transforms:
             try:
-                self._tree.add(transform, static=static)
+                self.placement.add(transform, static=static)
             except InputError as error:
-                self._faults[f"Transform ignored: {error}"] += 1
+                self.ledger.note("Transform ignored", error)
 
     def add_info(self, camera: int, message: Any) -> None:
-        topics = self.topics[camera]
-        try:
-            self._cameras[camera] = camera_from_info(
-                message, topics.info, rectified=topics.rectified
-            )
-        except InputError as error:
-            self._cameras.pop(camera, None)
-            self._calibration_faults[camera] = str(error)
+        self.feeds[camera].add_info(message)
 
     def add_image(self, camera: int, message: Any) -> None:
-        stamp = stamp_ns(message)
-        if stamp < self._synchroniser.newest.get(camera, stamp) - REWIND:
-            for _ in self._waiting:
-                self.count_dropped("time stepped back")
-            self._synchroniser.clear()
-            self._waiting.clear()
-        self._waiting.extend(self._synchroniser.add(camera, stamp, message))
+        self.ledger.cameras[camera].received += 1
+        if self.synchroniser.add(camera, stamp_ns(message), message):
+            self._drop_waiting("time stepped back")
+        self._take_sets(last=False)
 
     def frames(self, *, last: bool = False) -> Iterator[Frame]:
-        """The frames that are ready, in order. With `last`, nothing more is waited for."""
+        """The frames that are ready, in order. With `last`, no set waits for TF or info."""
         while self._waiting:
             images = self._waiting[0]
-            age = max(self._synchroniser.newest.values()) - max(stamp for stamp, _ in images)
-            patient = not last and age < _PATIENCE
+            age = self.synchroniser.front - max(image.stamp for image in images.values())
+            patient = not last and age < _PATIENCE and len(self._waiting) < _MOST_WAITING
             try:
                 frame = self._assemble(images, patient)
+            except _NotYetError:
+                return
             except InputError as error:
-                may_mend = isinstance(error, TransformError) or len(self._cameras) < len(images)
-                if patient and may_mend:
-                    return
-                self.count_dropped(error)
+                self.ledger.drop_set(error)
                 self._waiting.popleft()
             else:
                 self._starting = False
@@ -86,87 +81,111 @@ class Rig:
 
     def finish(self) -> Iterator[Frame]:
         """The frames that remain when the input has ended."""
+        self._take_sets(last=True)
         yield from self.frames(last=True)
-        self._synchroniser.clear()
+        self.synchroniser.clear(UNMATCHED)
 
-    def count_dropped(self, reason: object) -> None:
-        self._faults[f"Set dropped: {reason}"] += 1
-
-    def problems(self) -> Counter[str]:
-        """What has gone wrong so far, and how often."""
-        problems = self._faults.copy()
-        for counts, reason in (
-            (self._synchroniser.unmatched, "lacked a partner within max_skew"),
-            (self._synchroniser.stale, "repeated a stamp or came too late"),
-        ):
-            for camera, count in counts.items():
-                problems[f"Image unused: {self.topics[camera].image} {reason}"] = count
-        return problems
+    def clear(self, reason: str) -> None:
+        self.synchroniser.clear(f"was waiting when {reason}")
+        self._drop_waiting(reason)
 
     def silent_topics(self) -> list[str]:
         """The topics from which nothing has come."""
-        heard = self._cameras.keys() | self._calibration_faults.keys()
-        images = [t.image for c, t in enumerate(self.topics) if c not in self._synchroniser.newest]
-        return images + [t.info for c, t in enumerate(self.topics) if c not in heard]
+        accounts = zip(self.topics, self.ledger.cameras, strict=True)
+        images = [topics.image for topics, account in accounts if not account.received]
+        return images + [feed.topics.info for feed in self.feeds if not feed.has_info]
 
-    def camera(self, index: int) -> Camera:
-        if index not in self._cameras:
-            silence = f"no CameraInfo has come on {self.topics[index].info}"
-            raise InputError(self._calibration_faults.get(index, silence))
-        return self._cameras[index]
+    def _unused(self, camera: int, reason: str) -> None:
+        self.ledger.drop_image(camera, f"{self.topics[camera].image} {reason}")
 
-    def base_from(self, frame_id: str, stamp: int, frame: Frame) -> Transform:
-        """From a frame at one time to the base at the time of a recent `frame`."""
-        if stamp == frame.stamp_ns:
-            return self._tree.lookup(frame.frame_id, frame_id, stamp)
-        odom = self._odom_frame(frame.frame_id)
-        base_from_odom = self._tree.lookup(frame.frame_id, odom, frame.stamp_ns)
-        return base_from_odom @ self._tree.lookup(odom, frame_id, stamp)
+    def _take_sets(self, *, last: bool) -> None:
+        for images in self.synchroniser.sets(last=last):
+            self.ledger.receive_set()
+            self._waiting.append(images)
+            for camera in range(len(self.topics)) - images.keys():
+                self.ledger.cameras[camera].missing += 1
+                self.ledger.note("Camera missing", f"{self.topics[camera].image} sent no image")
 
-    def _assemble(self, images: list[Stamped], patient: bool) -> Frame:
-        cameras = [self.camera(index) for index in range(len(images))]
-        stamps = [stamp for stamp, _ in images]
-        optical_frames = [
-            (camera.frame_id or message.header.frame_id).lstrip("/")
-            for camera, (_, message) in zip(cameras, images, strict=True)
-        ]
-        base = self._settings.base_frame or find_base_frame(self._tree, optical_frames)
-        views = []
-        mounts = [
-            self._mount(base, *exposure) for exposure in zip(optical_frames, stamps, strict=True)
-        ]
-        pictures = [
-            image_from_message(message, topics.image, camera.size)
-            for (_, message), topics, camera in zip(images, self.topics, cameras, strict=True)
-        ]
-        poses = self._ego_poses(base, stamps, patient)
-        odom_from_base = poses[stamps.index(min(stamps))] if poses else None
-        for index, camera in enumerate(cameras):
-            base_from_camera = mounts[index] @ camera.optical_from_image
-            if odom_from_base is not None:
-                base_from_camera = inverse(odom_from_base) @ poses[index] @ base_from_camera
-            views.append(View(pictures[index], camera.intrinsics, base_from_camera))
-        return Frame(min(stamps), base, views, odom_from_base)
+    def _drop_waiting(self, reason: str) -> None:
+        for _ in self._waiting:
+            self.ledger.drop_set(reason)
+        self._waiting.clear()
+        self._starting = True
 
-    def _odom_frame(self, base: str) -> str:
-        return self._settings.odom_frame or find_odom_frame(self._tree, base)
+    def _assemble(self, images: ImageSet, patient: bool) -> Frame:
+        base, views, faults = self._mounted_views(images, patient)
+        stamps = [images[camera].stamp for camera in views or images]
+        stamp = min(stamps)
+        try:
+            output = self.placement.output(base, stamp) if views else None
+        except TransformError as error:
+            self._wait_for_tf(error, patient)
+            raise
+        poses = self._ego_poses(base, stamps, patient) if views else []
+        for camera, fault in faults.items():
+            self.ledger.drop_image(camera, fault)
+        if not views:
+            raise InputError("no camera gave a usable image")
 
-    def _mount(self, base: str, optical_frame: str, stamp: int) -> Transform:
-        base_from_optical = self._tree.lookup(base, optical_frame, stamp)
-        if base_from_optical[2, 2] > 0.8:
-            raise InputError(
-                f"the z axis of {optical_frame!r} points up, so it is not an optical frame: "
-                "give CameraInfo the frame whose z axis looks out of the lens"
-            )
-        return base_from_optical
+        odom_from_base = poses[stamps.index(stamp)] if poses else None
+        if odom_from_base is not None:
+            base_from_odom = inverse(odom_from_base)
+            for (camera, view), pose in zip(views.items(), poses, strict=True):
+                moved = base_from_odom @ pose @ view.base_from_camera
+                views[camera] = replace(view, base_from_camera=moved)
+        self.skew_ns = max(stamps) - stamp
+        slots = [views.get(camera) for camera in range(len(self.topics))]
+        since, height = self.placement.odometry.since_ns, self.placement.base_height(base, stamp)
+        return Frame(stamp, base, slots, odom_from_base, since, height, output)
+
+    def _mounted_views(
+        self, images: ImageSet, patient: bool
+    ) -> tuple[str, dict[int, View], dict[int, InputError]]:
+        """The base frame, the views as if it stood still, and why each other image is refused."""
+        base, models, views, faults = "", {}, {}, {}
+        for camera, (stamp, message) in images.items():
+            try:
+                model = self.feeds[camera].camera(stamp)
+                models[camera] = model, (model.frame_id or message.header.frame_id).lstrip("/")
+            except InputError as error:
+                faults[camera] = self._refusal(camera, error, patient)
+        for camera, (model, optical_frame) in models.items():
+            stamp, message = images[camera]
+            try:
+                base = base or self.placement.base_frame([name for _, name in models.values()])
+                mount = self.placement.base_from_optical(base, optical_frame, stamp)
+                image = self.feeds[camera].image(message, model)
+                views[camera] = View(image, model.intrinsics, mount @ model.optical_from_image)
+            except InputError as error:
+                faults[camera] = self._refusal(camera, error, patient)
+        return base, views, faults
+
+    def _refusal(self, camera: int, error: InputError, patient: bool) -> InputError:
+        if isinstance(error, TransformError):
+            self.tf_state = str(error)
+        may_mend = isinstance(error, TransformError | UncalibratedError)
+        # Only once, or one camera's fault would delay every set.
+        if patient and may_mend and not self.ledger.cameras[camera].misconfigured:
+            raise _NotYetError
+        return error
 
     def _ego_poses(self, base: str, stamps: list[int], patient: bool) -> list[Transform]:
         """odom_from_base at each exposure, or nothing if it is not worth waiting for."""
         try:
-            odom = self._odom_frame(base)
-            return [self._tree.lookup(odom, base, stamp) for stamp in stamps]
+            odom = self.placement.odom_frame(base)
+            poses = self.placement.odometry.poses(odom, base, stamps)
         except TransformError as error:
-            if patient and (self._starting or isinstance(error, TransformPendingError)):
-                raise
-            self._faults[f"Velocities unknown: {error}"] += 1
+            self._wait_for_tf(error, patient)
+            self.ledger.note("Velocities unknown", error)
             return []
+        if self.placement.odometry.jumped:
+            self.ledger.note("History cleared", f"the pose of {base!r} in {odom!r} jumped")
+        self.tf_state = f"{base} moves in {odom}"
+        return poses
+
+    def _wait_for_tf(self, error: TransformError, patient: bool) -> None:
+        pending = isinstance(error, TransformPendingError)
+        if not pending or not patient:
+            self.tf_state = str(error)
+        if patient and (self._starting or pending):
+            raise _NotYetError

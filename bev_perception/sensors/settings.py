@@ -1,35 +1,54 @@
 """What users set about their cameras and frames."""
 
-from typing import Annotated
+import re
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
 from bev_perception.sensors.topics import CameraTopics, sibling_info_topic
 from bev_perception.validation import Record
 
 MAX_CAMERAS = 32
-Topic = Annotated[str, Field(min_length=1), AfterValidator(lambda name: name.strip().rstrip("/"))]
-FrameName = Annotated[str, AfterValidator(lambda name: name.strip().lstrip("/"))]
+_TOPIC_NAME = re.compile(r"(~/|/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
+
+
+def _topic(typed: str) -> str:
+    if not _TOPIC_NAME.fullmatch(name := typed.strip().rstrip("/")):
+        raise ValueError(f"{typed!r} is no ROS topic name")
+    return name
+
+
+Topic = Annotated[str, AfterValidator(_topic)]
+FrameName = Annotated[str, AfterValidator(lambda name: name.strip().strip("/"))]
+Topics = Annotated[
+    tuple[Topic, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
 
 
 class RigSettings(Record):
-    image_topics: tuple[Topic, ...] = Field(
+    image_topics: Topics = Field(
         default=(),
         max_length=MAX_CAMERAS,
         description="One raw or compressed image topic for each camera.",
     )
-    info_topics: tuple[Topic, ...] = Field(
+    info_topics: Topics = Field(
         default=(), description="Their CameraInfo topics. By default, the camera_info beside each."
     )
     base_frame: FrameName = Field(
-        default="", description="The vehicle's frame, at ground level. By default, found in TF."
+        default="", description="The vehicle's frame. By default, found in TF."
+    )
+    base_height: Annotated[float, Field(ge=-20, le=20)] | Literal["auto"] = Field(
+        default="auto", description="Metres from the ground up to the base frame, or auto."
     )
     odom_frame: FrameName = Field(
         default="",
         description="The frame in which the vehicle moves smoothly. By default, found in TF.",
     )
+    output_frame: FrameName = Field(
+        default="", description="The frame of the results. By default, the base frame."
+    )
     max_skew: float = Field(
-        default=0.1, ge=0, le=1, description="Seconds by which the stamps of one set may differ."
+        default=0.5, ge=0, le=1, description="Seconds by which the stamps of one set may differ."
     )
 
     @field_validator("image_topics")

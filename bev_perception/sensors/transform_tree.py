@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bev_perception.arrays import Array, Transform
-from bev_perception.errors import InputError
+from bev_perception.errors import InputError, SetupError
 from bev_perception.sensors.poses import inverse
 from bev_perception.sensors.stamps import REWIND, SECOND, stamp_ns
 
@@ -16,7 +16,7 @@ _KEEP = 10 * SECOND
 _LONGEST_GAP = SECOND
 
 
-class TransformError(InputError):
+class TransformError(SetupError):
     """The tree cannot answer."""
 
 
@@ -66,7 +66,7 @@ class _Link:
         expired = bisect_left(self.stamps, self.stamps[-1] - _KEEP)
         del self.stamps[:expired], self.poses[:expired]
 
-    def parent_from_child(self, stamp: int) -> Transform:
+    def parent_from_child(self, stamp: int, *, mounting: bool) -> Transform:
         index = 0 if self.static else bisect_left(self.stamps, stamp)
         if self.static or self.stamps[index : index + 1] == [stamp]:
             return _matrix(self.poses[index])
@@ -75,6 +75,8 @@ class _Link:
             if after - before <= _LONGEST_GAP:
                 fraction = (stamp - before) / (after - before)
                 return _matrix(_between(self.poses[index - 1], self.poses[index], fraction))
+        if mounting and (self.poses[0] == self.poses[-1]).all():
+            return _matrix(self.poses[0])
         pending = 0 < stamp - self.stamps[-1] <= _LONGEST_GAP
         raise (TransformPendingError if pending else TransformError)(
             f"/tf has no transform from {self.parent!r} to {self.child!r} at the images' time"
@@ -112,17 +114,25 @@ class TransformTree:
         """Whether the frame's link to its parent comes on /tf."""
         return frame in self._link_above and not self._link_above[frame].static
 
-    def lookup(self, target: str, source: str, stamp: int) -> Transform:
-        """target_from_source at that time."""
+    def lookup(self, target: str, source: str, stamp: int, *, vehicle: str = "") -> Transform:
+        """target_from_source at that time.
+
+        Links on /tf that do not move the `vehicle` are mountings. If constant, they always hold.
+        """
         above_target, above_source = self.lineage(target), self.lineage(source)
         if above_target[-1] != above_source[-1]:
-            raise TransformError(f"TF does not connect {source!r} to {target!r}")
-        common_from_target = self._chain([f for f in above_target if f not in above_source], stamp)
-        common_from_source = self._chain([f for f in above_source if f not in above_target], stamp)
+            raise TransformError(
+                f"TF does not connect {source!r} to {target!r}: publish that transform"
+            )
+        common_from_target, common_from_source = (
+            self._chain([frame for frame in own if frame not in other], stamp, vehicle)
+            for own, other in ((above_target, above_source), (above_source, above_target))
+        )
         return inverse(common_from_target) @ common_from_source
 
-    def _chain(self, frames: list[str], stamp: int) -> Transform:
-        top_from_bottom = np.eye(4)
+    def _chain(self, frames: list[str], stamp: int, vehicle: str) -> Transform:
+        top_from_bottom, moving = np.eye(4), self.lineage(vehicle) if vehicle else frames
         for frame in frames:
-            top_from_bottom = self._link_above[frame].parent_from_child(stamp) @ top_from_bottom
+            link = self._link_above[frame].parent_from_child(stamp, mounting=frame not in moving)
+            top_from_bottom = link @ top_from_bottom
         return top_from_bottom

@@ -9,7 +9,7 @@ from bev_perception.sensors.transform_tree import TransformError, TransformTree
 def find_base_frame(tree: TransformTree, camera_frames: Sequence[str]) -> str:
     """`base_link`, or else the top of the rigid body that carries all the cameras."""
     lineages = [tree.lineage(frame) for frame in camera_frames]
-    if all(lineage[-1] == tree.lineage("base_link")[-1] for lineage in lineages):
+    if any(lineage[-1] == tree.lineage("base_link")[-1] for lineage in lineages):
         return "base_link"
     shared = [frame for frame in lineages[0][1:] if all(frame in other for other in lineages)]
     if not shared:

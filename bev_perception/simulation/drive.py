@@ -1,7 +1,8 @@
 """A simulated drive as the messages that a vehicle would record."""
 
 from collections.abc import Iterator
-from math import ceil, hypot
+from dataclasses import replace
+from math import ceil
 from typing import Any
 
 import cv2
@@ -71,21 +72,21 @@ class Drive:
             yield stamp, f"/{name}/camera_info", info
             yield stamp, f"/{name}/image_raw/compressed", image
             yield stamp + 2 * _MILLISECOND, "/tf", sensors.tf(pose)
-        truth = Detections.of(
-            self._stamp(start), "base_link", list(CLASSES), self._boxes(start, shown)
-        )
+        truth = self._truth(start, shown)
         yield truth.stamp_ns, f"{TRUTH_NAMESPACE}/detections", detection_array(truth, blank)
         yield truth.stamp_ns, f"{TRUTH_NAMESPACE}/objects", detected_objects(truth, blank)
 
-    def _boxes(self, seconds: float, shown: Array) -> Iterator[Box]:
-        base_from_odom = inverse(self.world.odom_from_base(seconds))
+    def _truth(self, seconds: float, shown: Array) -> Detections:
         poses, velocities = self.world.poses(seconds), self.world.velocities(seconds)
+        boxes = []
         for index in np.flatnonzero(shown >= _LEAST_SHOWN):
             (name, size, _), (x, y, yaw) = self.world.actors[index], poses[index]
-            box = Box(name, 1, [x, y, size[2] / 2], size.tolist(), yaw, velocities[index].tolist())
-            box = box.seen_from(base_from_odom)
-            if hypot(*box.center[:2]) < _LABEL_RANGE:
-                yield box
+            center, velocity = [x, y, size[2] / 2], velocities[index].tolist()
+            boxes.append(Box(name, 1, center, size.tolist(), yaw, velocity))
+        in_odom = Detections.of(self._stamp(seconds), "odom", list(CLASSES), boxes)
+        truth = in_odom.seen_from("base_link", inverse(self.world.odom_from_base(seconds)))
+        near = np.hypot(*truth.array["center"][:, :2].T) < _LABEL_RANGE
+        return replace(truth, array=truth.array[near])
 
     def _stamp(self, seconds: float) -> int:
         return self._start_ns + round(seconds * SECOND)

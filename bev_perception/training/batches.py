@@ -54,7 +54,7 @@ class Batches:
             torch.from_file(str(file), False, file.stat().st_size, dtype=torch.uint8)
             .view(len(samples), -1, *config.input_size[::-1], 3)
             .to(home)
-            for file, samples, _ in recordings
+            for file, samples, *_ in recordings
         ]
 
     def draw(self, random: np.random.Generator, count: int) -> Batch:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from bev_perception.bevdet.config import BevDetConfig, Grid
 from bev_perception.bevdet.settings import TRUTH_NAMESPACE
+from bev_perception.bevdet.trained_rig import TrainedCamera, TrainedRig
 from bev_perception.sensors.settings import RigSettings
 from bev_perception.simulation.settings import DriveSettings
 from bev_perception.validation import Record
@@ -13,6 +14,7 @@ from bev_perception.validation import Record
 COMPACT = BevDetConfig(
     classes={"car": 1, "truck": 1, "bicycle": 1.5, "pedestrian": 2.5, "traffic_cone": 3.5},
     input_size=(512, 192),
+    rig=TrainedRig(cameras=(TrainedCamera((379.5, 379.5), (255.6, 47.6), 1.8),)),
     grid=Grid(origin=(-32, -32), cells=(128, 128), cell_size=0.5),
     depth_bins=72,
     backbone_blocks=(2, 2, 3, 1),

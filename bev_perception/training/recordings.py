@@ -21,8 +21,10 @@ from bev_perception.bags.truth import Truth
 from bev_perception.bags.writer import write_bag
 from bev_perception.bevdet.config import BevDetConfig
 from bev_perception.bevdet.geometry import RigGeometry
+from bev_perception.bevdet.trained_rig import TrainedCamera, TrainedRig
 from bev_perception.errors import InputError, PerceptionError
 from bev_perception.ops.preprocess import cropped_bgr
+from bev_perception.sensors.poses import level_pose
 from bev_perception.simulation.drive import Drive
 from bev_perception.simulation.settings import DriveSettings
 from bev_perception.training.recipe import Recipe
@@ -43,10 +45,12 @@ class Recording(NamedTuple):
     """uint8 [sample, camera, row, column, BGR]."""
     samples: list[Sample]
     other_classes: list[str]
+    cameras: list[TrainedCamera]
 
 
 def prepare(recipe: Recipe, config: BevDetConfig, scratch: Path) -> list[Recording]:
-    sources = recipe.sources()
+    # The model is to learn these cameras at their full width, whatever it knew before.
+    config, sources = config.model_copy(update={"rig": TrainedRig()}), recipe.sources()
     files = [scratch / f"{index}.images" for index in range(len(sources))]
     workers = min(len(sources), len(os.sched_getaffinity(0)))
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), cv2_on_one_thread)
@@ -74,26 +78,28 @@ def _prepare_one(
         recording = _prepare_one(recipe, config, simulated, file)
         shutil.rmtree(simulated)
         return recording
-    samples, seen = [], 0
+    samples: list[Sample] = []
     with Bag(source) as bag, file.open("wb") as output:
         frames, truth = BagFrames(bag, recipe.rig), Truth(bag, list(config.classes), recipe.truth)
         for frame, labels in truth.paired(frames):
-            seen += 1
-            if labels is None:
+            ledger, height = frames.rig.ledger, frame.base_height or 0.0
+            if labels is None or not all(frame.views):
+                ledger.publish_set(list(frame.present))
                 continue
+            frame = frame.grounded(height)
+            rig = RigGeometry(frame.present.values(), config)
+            framed = list(zip(frame.present.values(), rig.crops, strict=True))
             try:
-                output.write(
-                    np.stack(
-                        [cropped_bgr(view.image, config.input_size) for view in frame.views]
-                    ).data
-                )
+                output.write(np.stack([cropped_bgr(v.image, crop) for v, crop in framed]).data)
             except InputError as error:
-                frames.rig.count_dropped(error)
+                ledger.drop_set(error)
                 continue
-            rig = RigGeometry(frame.views, config)
+            ledger.publish_set(list(frame.present))
+            boxes = labels.seen_from("ground", level_pose(0, (0, 0, height))).array
             geometry = frame.odom_from_base, rig.descriptors(), rig.base_from_frustum()
-            samples.append(Sample(frame.stamp_ns, *geometry, labels.array))
-        frames.report(seen)
+            samples.append(Sample(frame.stamp_ns, *geometry, boxes))
+            cameras = [TrainedCamera.of(*each) for each in framed]
+        frames.report()
     if not samples:
-        raise PerceptionError(f"{source} has no frame with ground truth within 50 ms of it")
-    return Recording(file, samples, truth.other_classes)
+        raise PerceptionError(f"{source} has no whole set with ground truth within 50 ms of it")
+    return Recording(file, samples, truth.other_classes, cameras)

@@ -12,6 +12,7 @@ from torch import nn
 from tqdm import trange
 
 from bev_perception.atomic import require_unused, staged
+from bev_perception.bevdet.trained_rig import TrainedRig
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
 from bev_perception.networks.bevdet import BevDet
@@ -67,7 +68,7 @@ class Trainer:
             state = torch.load(path, "cpu", weights_only=True)
         except Exception as error:  # Each way of being damaged has its own.
             raise PerceptionError(f"{path} is damaged: remove it to start again") from error
-        if state["recipe"] != self.recipe.model_dump_json():
+        if Recipe.model_validate_json(state["recipe"]) != self.recipe:
             raise PerceptionError(
                 f"{path} is of a run with other options: repeat those, or remove it"
             )
@@ -94,9 +95,12 @@ def train(recipe: Recipe, target: Path) -> None:
     logger.info("Training on the %s", "GPU" if device == "cuda" else "CPU, which is slow")
     with tempfile.TemporaryDirectory(prefix="bev-perception-") as scratch:
         config = trainer.network.config
-        _run(trainer, Batches(prepare(recipe, config, Path(scratch)), config, device), checkpoint)
+        recordings = prepare(recipe, config, Path(scratch))
+        _run(trainer, Batches(recordings, config, device), checkpoint)
 
     network = trainer.network.to("cpu", memory_format=torch.contiguous_format).eval()
+    rig = TrainedRig.of(camera for recording in recordings for camera in recording.cameras)
+    network.config = config.model_copy(update={"rig": rig})
     for parameter in network.parameters():
         if parameter.ndim == 4:  # GPUs run convolutions in FP16, and this halves their file.
             parameter.data = parameter.data.half().float()

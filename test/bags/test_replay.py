@@ -51,12 +51,12 @@ def test_what_was_recorded_once_and_late_still_applies(small_model, tmp_path):
     assert len(list(replay(path, small_model()))) == 8
 
 
-def test_one_bad_image_costs_one_frame_and_is_reported(small_model, tmp_path, caplog):
+def test_one_bad_image_costs_no_frame_and_is_reported(small_model, tmp_path, caplog):
     messages = list(Drive().messages())
     broken = [message for _, topic, message in messages if topic.startswith("/cam1/image")][2]
     broken.data = broken.data[:900]
     results = replay(write_bag(tmp_path / "bag", messages), small_model())
-    assert [(result.stamp_ns - START) // MS for result in results] == [0, 500, 1500]
+    assert [(result.stamp_ns - START) // MS for result in results] == [0, 500, 1000, 1500]
     assert (
         "/cam1/image_raw/compressed sent an image that is no whole JPEG or PNG (1x)" in caplog.text
     )

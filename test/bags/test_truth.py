@@ -16,6 +16,11 @@ CLASSES = ["car", "barrier"]
 BOX = Box("barrier", 1, [10, 2, 0.5], [4, 2, 1], 0.5, [3, -1])
 
 
+def box_in(new_from_old, later_ns=0):
+    [box] = Detections.of(0, "", [BOX.label], [BOX]).seen_from("", new_from_old, later_ns)
+    return box
+
+
 def labels(box=BOX, stamp=START, frame="base_link", topics=("detections", "objects")):
     truth = Detections.of(stamp, frame, CLASSES, [box])
     made = {"detections": detection_array(truth, blank), "objects": detected_objects(truth, blank)}
@@ -52,13 +57,13 @@ def test_names_and_velocities_come_from_their_topics(tmp_path, box, topics, expe
 def test_labels_of_another_instant_go_to_the_nearest_frame_and_move_with_it(tmp_path):
     frame, stamp = START + 33 * MS, START + 45 * MS
     later_from_frame = np.linalg.solve(odom_from_base(stamp), odom_from_base(frame))
-    before, [box], *after = paired(tmp_path, labels(BOX.seen_from(later_from_frame, 0.012), stamp))
+    before, [box], *after = paired(tmp_path, labels(box_in(later_from_frame, 12 * MS), stamp))
     assert [before, *after] == [None] * 3
     assert_same(box, BOX)
 
 
 def test_labels_in_the_odometry_frame_keep_their_precision(tmp_path):
-    far = BOX.seen_from(odom_from_base(START))
+    far = box_in(odom_from_base(START))
     [(_, topic, message)] = labels(far._replace(label="car"), frame="odom", topics=["objects"])
     position = message.objects[0].kinematics.pose_with_covariance.pose.position
     position.x, position.y, position.z = far.center

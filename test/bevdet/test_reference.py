@@ -9,6 +9,7 @@ from scipy.special import logit, softmax
 from bev_perception.benchmark.agreement import recovered
 from bev_perception.bevdet.config import OFFICIAL
 from bev_perception.bevdet.detector import Detector
+from bev_perception.bevdet.framing import crop_for
 from bev_perception.bevdet.geometry import RigGeometry
 from bev_perception.networks.bevdet import BevDet
 from bev_perception.ops.decode import BOX, decode_numpy
@@ -40,7 +41,7 @@ def test_crops_and_geometry(case):
     config = config_of(case)
     for frame, golden in golden_steps(case):
         for view, checksum in zip(frame.views, golden.arrays["image_crc32"], strict=True):
-            bgr = preprocess_numpy(view.image, config.input_size, (0, 0, 0), (1, 1, 1))
+            bgr = preprocess_numpy(view.image, crop_for(view, config), (0, 0, 0), (1, 1, 1))
             assert zlib.crc32(bgr[..., ::-1].astype(np.uint8).tobytes()) == checksum
         geometry = RigGeometry(frame.views, config)
         if config.camera_aware:

@@ -3,7 +3,7 @@ import io
 import numpy as np
 import PIL.Image
 import pytest
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from bev_perception.benchmark.stand_ins import jpeg, texture
@@ -11,7 +11,11 @@ from bev_perception.errors import InputError
 from bev_perception.ops.crop import Crop
 from bev_perception.ops.preprocess import Preprocess, preprocess_numpy
 from bev_perception.ops.program import Program
+from bev_perception.sensors.camera_feed import CameraFeed
 from bev_perception.sensors.image import CompressedImage, RawImage
+from bev_perception.sensors.topics import CameraTopics
+from test.drives import camera_info
+from test.encoders import ENCODERS, LENSES
 from test.ops.running import randoms
 
 MEAN, STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
@@ -24,23 +28,37 @@ def loaded(gpu, cameras, size):
     preprocess = Preprocess(program, cameras, size, MEAN, STD)
     program.prepare()
 
-    def run(images):
-        preprocess.load(images)
+    def run(images, crops=None):
+        crops = crops or [image and Crop.bottom(image.size, size) for image in images]
+        preprocess.load({c: (image, crops[c]) for c, image in enumerate(images) if image})
         program.run()
         return program.read(preprocess.output)
 
     return run
 
 
+def any_crop(random, source_size, size):
+    if random.random() < 0.5:
+        return Crop.bottom(source_size, size)
+    scale = random.uniform(0.3, 2) * size[0] / source_size[0]
+    resized = tuple(
+        max(round(side * scale * random.uniform(0.98, 1.02)), 1) for side in source_size
+    )
+    left, top = (int(random.integers(-side, side)) for side in size)
+    return Crop(source_size, size, tuple(np.divide(resized, source_size)), resized, left, top)
+
+
 def test_blue_comes_first_and_the_bottom_rows_are_kept():
     pixels = np.zeros((90, 160, 3), np.uint8)
     pixels[20:] = 10, 20, 30
-    result = preprocess_numpy(RawImage(pixels), (64, 24), MEAN, STD)
+    result = preprocess_numpy(RawImage(pixels), Crop.bottom((160, 90), (64, 24)), MEAN, STD)
     np.testing.assert_allclose(result * STD + MEAN, np.tile([30, 20, 10], (24, 64, 1)), atol=1e-3)
 
 
 def test_a_wide_image_gets_black_rows_above():
-    result = preprocess_numpy(RawImage(np.full((10, 64, 3), 200, np.uint8)), (64, 24), MEAN, STD)
+    result = preprocess_numpy(
+        RawImage(np.full((10, 64, 3), 200, np.uint8)), Crop.bottom((64, 10), (64, 24)), MEAN, STD
+    )
     np.testing.assert_allclose((result * STD + MEAN)[:, 0, 0], [0] * 14 + [200] * 10, atol=1e-3)
 
 
@@ -48,12 +66,12 @@ def test_a_wide_image_gets_black_rows_above():
 @example(np.random.default_rng(0), (1600, 900), (704, 256))
 def test_the_kernels_tap_tables_reproduce_pillow(random, source_size, size):
     pixels = random.integers(0, 256, (*source_size[::-1], 3), np.uint8)
-    crop, result = Crop(source_size, size), pixels[..., ::-1]
+    crop, result = any_crop(random, source_size, size), pixels[..., ::-1]
     for taps in (crop.column_taps(), crop.row_taps()):
         index = np.minimum(taps[0] + np.arange(len(taps) - 2)[:, None], taps[1] - 1)
         sums = np.einsum("ytxc,tx->xyc", result[:, index].astype(np.int32), taps[2:])
         result = ((sums + (1 << 21)) >> 22).clip(0, 255)
-    expected = preprocess_numpy(RawImage(pixels), size, (0, 0, 0), (1, 1, 1))
+    expected = preprocess_numpy(RawImage(pixels), crop, (0, 0, 0), (1, 1, 1))
     np.testing.assert_array_equal(result, expected)
 
 
@@ -70,8 +88,26 @@ def test_kernel_equals_numpy(gpu, random, source_sizes, size):
                 0, 256, (height, width + random.integers(2), channels), np.uint8
             )
             images.append(RawImage(padded[:, :width], tuple(random.integers(0, channels, 3))))
-        expected = [preprocess_numpy(image, size, MEAN, STD) for image in images]
-        np.testing.assert_array_equal(run(images), np.float16(expected))
+        crops = [any_crop(random, image.size, size) for image in images]
+        expected = [preprocess_numpy(*pair, MEAN, STD) for pair in zip(images, crops, strict=True)]
+        np.testing.assert_array_equal(run(images, crops), np.float16(expected))
+        expected[0] *= 0
+        np.testing.assert_array_equal(run([None, *images[1:]], crops), np.float16(expected))
+
+
+@pytest.mark.gpu
+@given(random=randoms, encoding=st.sampled_from(list(ENCODERS)), lens=st.sampled_from(LENSES))
+@settings(max_examples=120)
+def test_the_gpu_converts_and_undistorts_as_the_cpu_does(gpu, random, encoding, lens):
+    size = tuple(2 * int(side) for side in random.integers(2, 90, 2))
+    feed = CameraFeed(CameraTopics("/image", "/info"))
+    feed.add_info(camera_info(size=size, **lens))
+    rgb = random.integers(0, 256, (*size[::-1], 3), np.uint8)
+    image = feed.image(
+        ENCODERS[encoding](texture(size, 0) if "jpeg" in encoding else rgb), feed.camera(0)
+    )
+    actual, expected = (loaded(where, 1, size)([image]) for where in (gpu, None))
+    assert (abs(actual - expected) * STD).max() < (4.5 if "jpeg" in encoding else 1.1)
 
 
 def encoded(size, mode="RGB", kind="JPEG", **options):

@@ -1,20 +1,26 @@
 """The node in a process of its own, and a peer that talks to it over DDS."""
 
+import re
 import signal
 import subprocess
 import sys
 import time
 from collections import defaultdict
+from itertools import islice
 from pathlib import Path
 
 import rclpy
 import yaml
 from rclpy.executors import SingleThreadedExecutor
 
-from bev_perception.messages.boxes import DETECTED_OBJECTS
+from bev_perception.benchmark.agreement import recovered
+from bev_perception.bevdet.detections import Detections
+from bev_perception.bevdet.detector import Detector
+from bev_perception.messages.boxes import DETECTED_OBJECTS, read_detected_objects
 from bev_perception.messages.typestore import serialised
 from bev_perception.ros.message_types import message_class
-from bev_perception.ros.rig_subscriptions import LATCHED
+from bev_perception.ros.subscription import LATCHED, RELIABLE, qos
+from bev_perception.sensors.stamps import stamp_ns
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 OUTPUTS = {
@@ -25,9 +31,31 @@ OUTPUTS = {
 }
 
 
+def expected_boxes(model, drive, sets=None, dead=()):
+    """Of a detector on the CPU. In the sets of `dead`, the second camera gives no image."""
+    detector = Detector.load(model, drive.cameras, "onnxruntime")
+    frames = enumerate(islice(drive.frames(), sets))
+    return [detector.detect(f.without(1) if index in dead else f, 0.05) for index, f in frames]
+
+
+def assert_same_boxes(expected, objects):
+    """Autoware's message has fewer classes, so those are not compared."""
+    boxes = [box._replace(label="") for box in read_detected_objects(objects)]
+    actual, wanted = Detections.of(0, "", [""], boxes).array, expected.array.copy()
+    wanted["label"] = 0
+    assert (stamp_ns(objects), expected.velocity_known) == (expected.stamp_ns, True)
+    assert len(wanted) > 10
+    assert recovered(wanted, actual) >= 0.9
+
+
+def usual_policy(topic):
+    return LATCHED if topic == "/tf_static" else RELIABLE
+
+
 class LiveNode:
     def __init__(self, folder, script, arguments, parameters):
-        file, self._log = folder / f"{script}.yaml", folder / f"{script}.log"
+        name = Path(script).stem
+        file, self._log = folder / f"{name}.yaml", folder / f"{name}.log"
         file.write_text(yaml.safe_dump({"/**": {"ros__parameters": parameters}}))
         with self._log.open("w") as log:
             command = [sys.executable, SCRIPTS / script, "--ros-args", *arguments]
@@ -35,12 +63,14 @@ class LiveNode:
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
         self.peer, self._executor = rclpy.create_node("test"), SingleThreadedExecutor()
         self._executor.add_node(self.peer)
-        self.received, self._publishers = defaultdict(list), {}
+        self.received, self.publishers, self._clients = defaultdict(list), {}, {}
         for topic, kind in OUTPUTS.items():
             self.listen(topic, kind)
 
-    def listen(self, topic, kind=DETECTED_OBJECTS, qos=99):
-        self.peer.create_subscription(message_class(kind), topic, self.received[topic].append, qos)
+    def listen(self, topic, kind=DETECTED_OBJECTS, profile=99):
+        self.peer.create_subscription(
+            message_class(kind), topic, self.received[topic].append, profile
+        )
         return self.received[topic]
 
     @property
@@ -51,32 +81,83 @@ class LiveNode:
     def status(self):
         return self.received["/diagnostics"][-1].status[0]
 
-    def counts(self):
-        return {value.key: float(value.value) for value in self.status.values}
+    def values(self, index=0):
+        """Of the node's status, or from 1 on, of a camera's."""
+        return {
+            each.key: each.value for each in self.received["/diagnostics"][-1].status[index].values
+        }
 
-    def wait_until(self, condition, seconds=120):
+    def counts(self):
+        return {key: int(value) for key, value in self.values().items() if value.isdigit()}
+
+    def next_report(self):
+        reports = len(self.received["/diagnostics"])
+        self.wait_until(lambda: len(self.received["/diagnostics"]) > reports)
+
+    def call(self, service, kind, **request):
+        if service not in self._clients:
+            self._clients[service] = self.peer.create_client(kind, f"/bevdet4d/{service}")
+            self.wait_until(self._clients[service].service_is_ready)
+        future = self._clients[service].call_async(kind.Request(**request))
+        self.wait_until(future.done)
+        return future.result()
+
+    def wait_until(self, condition, seconds=120, alive=True):
         deadline = time.monotonic() + seconds
         while not condition():
-            assert self.process.poll() is None, self.log
+            assert not alive or self.process.poll() is None, self.log
             assert time.monotonic() < deadline, self.log
-            self._executor.spin_once(timeout_sec=0.01)
+            self._executor.spin_once(timeout_sec=0.002)
 
-    def connect(self, messages):
+    def connect(self, messages, policy=usual_policy):
         """Make a publisher for each topic, and wait until both sides have found each other."""
-        for topic, kind in {topic: message.__msgtype__ for topic, message in messages}.items():
-            qos = LATCHED if topic == "/tf_static" else 10
-            self._publishers[topic] = self.peer.create_publisher(message_class(kind), topic, qos)
-        self.wait_until(lambda: all(p.get_subscription_count() for p in self._publishers.values()))
+        self.advertise(messages, policy)
+        self.wait_until(lambda: all(p.get_subscription_count() for p in self.publishers.values()))
         # The node's side of discovery cannot be seen from here, but two reports outlast it.
-        reports = len(self.received["/diagnostics"])
-        self.wait_until(lambda: len(self.received["/diagnostics"]) >= reports + 2)
+        self.next_report()
+        self.next_report()
+
+    def advertise(self, messages, policy=usual_policy):
+        for topic, kind in {topic: message.__msgtype__ for topic, message in messages}.items():
+            profile = qos(policy(topic))
+            self.publishers[topic] = self.peer.create_publisher(message_class(kind), topic, profile)
+
+    def play(self, messages, pause=0):
+        for entry in messages:
+            self.publish(*entry)
+            self.spin(pause)
+
+    def keep_only_the_last_results(self):
+        """And hear only one kind, so that a long run costs this process little."""
+        for subscription in list(self.peer.subscriptions):
+            if subscription.topic_name != "/diagnostics":
+                self.peer.destroy_subscription(subscription)
+        self.results_heard, objects = 0, self.received["/bevdet4d/objects"]
+
+        def hear(message):
+            self.results_heard += 1
+            objects[:] = [message]
+
+        self.peer.create_subscription(
+            message_class(DETECTED_OBJECTS), "/bevdet4d/objects", hear, 999
+        )
+        self.next_report()
 
     def publish(self, topic, message):
-        self._publishers[topic].publish(serialised(message))
+        self.publishers[topic].publish(serialised(message))
 
     def wait_for_frames(self, count):
         outputs = [topic for topic in OUTPUTS if topic != "/diagnostics"]
         self.wait_until(lambda: all(len(self.received[topic]) >= count for topic in outputs))
+
+    def resident_kb(self):
+        return int(
+            re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]
+        )
+
+    def spin(self, seconds):
+        deadline = time.monotonic() + seconds
+        self.wait_until(lambda: time.monotonic() >= deadline)
 
     def interrupt(self):
         self.process.send_signal(signal.SIGINT)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from bev_perception.ros.dds import profile_variables
+from bev_perception.ros.dds import SEGMENT_BYTES, profile_variables
 
 
 @pytest.mark.parametrize(
@@ -17,6 +17,7 @@ from bev_perception.ros.dds import profile_variables
 def test_the_profile_never_widens_a_localhost_setting(environment, udp):
     [profile] = set(profile_variables(environment).values())
     assert ("UDPv4" in Path(profile).read_text()) == udp
+    assert f"<segment_size>{SEGMENT_BYTES}<" in Path(profile).read_text()
 
 
 def test_each_release_gets_the_variable_that_it_reads():

@@ -41,6 +41,7 @@ def assert_live_equals_replay(start_node, path, **parameters):
         assert (stamp_ns(array), array.header.frame_id) == (frame.stamp_ns, frame.frame_id)
         assert len(frame) > 10
         for box, detection, detected in zip(frame, array.detections, objects.objects, strict=True):
+            assert detection.id == str(box.id)
             assert_same_box(box, detection, detected.kinematics)
     assert node.interrupt() == 0
     assert "Traceback" not in node.log
@@ -106,8 +107,15 @@ def test_diagnostics_say_what_is_missing_and_what_was_dropped(start_node, small_
             node.wait_until(
                 lambda: "/cam2/image_raw sent an image that is no" in node.status.message
             )
-    node.wait_until(lambda: node.counts()["frames"] == 1)
-    assert [n for key, n in node.counts().items() if key.startswith("Set dropped")] == [1]
+    node.wait_until(lambda: node.counts()["frames"] == 2)
+    assert [n for key, n in node.counts().items() if key.startswith("Image unused")] == [1]
+    assert [node.values(camera)["dropped"] for camera in (1, 2, 3)] == ["0", "0", "1"]
+    assert {"rate_hz", "age_ms", "received"} < node.values(1).keys()
+    values = node.values()
+    assert (values["tf"], values["skew_ms"]) == ("base_link moves in odom", "16.00")
+    assert values["history"] == "2 frames, velocities unknown"
+    assert 0 < float(values["processing_ms"]) <= float(values["latency_ms"])
+    node.wait_until(lambda: "/cam0/image_raw has gone silent" in node.status.message)
 
 
 @pytest.mark.parametrize(
@@ -115,7 +123,11 @@ def test_diagnostics_say_what_is_missing_and_what_was_dropped(start_node, small_
     [
         ({}, "give model:=DIR"),
         ({"model": "/absent"}, "/absent is not a model folder"),
-        ({"model": "m", "score_treshold": 0.5}, "score_treshold: unknown name"),
+        (
+            {"model": "m", "score_treshold": 0.5},
+            "score_treshold: unknown name (did you mean score_threshold?)",
+        ),
+        ({"model": "m", "image_topics": ["/cam-1"]}, "'/cam-1' is no ROS topic name"),
         ({"model": "m", "max_skew": -1}, "max_skew"),
     ],
 )
@@ -127,14 +139,14 @@ def test_bad_parameters_end_the_node_with_their_name(start_node, parameters, cau
 
 
 def test_the_live_demo_equals_its_replay_and_keeps_to_its_namespace(start_node, tmp_path):
-    from bev_perception.ros.rig_subscriptions import LATCHED
+    from bev_perception.ros.subscription import LATCHED, qos
 
     demo = ("--params-file", CONFIG / "demo.yaml", "-r", "__ns:=/demo")
     demo += tuple(word for t in ("tf", "tf_static", "diagnostics") for word in ("-r", f"/{t}:={t}"))
     node = start_node(*demo)
     simulator = start_node(*demo, "-p", "rate:=2", script="simulator")
     found = node.listen("/demo/bevdet4d/objects")
-    mounts = node.listen("/demo/tf_static", "tf2_msgs/msg/TFMessage", LATCHED)
+    mounts = node.listen("/demo/tf_static", "tf2_msgs/msg/TFMessage", qos(LATCHED))
     node.wait_until(lambda: mounts and found and found[-1].objects[0].kinematics.has_twist)
     live, start = found[-1], stamp_ns(mounts[0].transforms[0])
     assert not node.received["/diagnostics"]

@@ -37,8 +37,11 @@ def test_which_topics_are_rectified():
     [
         ({"k": np.zeros(9)}, "calibrate"),
         ({"k": K * np.nan}, "calibrate"),
-        ({"d": np.full(5, 0.1)}, "distortion"),
-        ({"distortion_model": "equidistant"}, "distortion"),
+        ({"d": np.full(5, 0.1), "distortion_model": "omni"}, "distortion model 'omni'"),
+        ({"d": np.full(5, 0.1), "distortion_model": "equidistant"}, "does not fit"),
+        ({"d": np.full(5, np.nan)}, "does not fit"),
+        ({"k": np.eye(3).ravel()}, "focal length of 1 pixels"),
+        ({"k": K}, "calibration of this resolution"),
         ({"width": 0}, "1 to 8192"),
         ({"height": 8193}, "1 to 8192"),
     ],

@@ -1,15 +1,17 @@
-import io
+from dataclasses import replace
 
 import numpy as np
-import PIL.Image
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bev_perception.benchmark.stand_ins import jpeg, texture
 from bev_perception.errors import InputError
-from bev_perception.sensors.image import CompressedImage, image_from_message
+from bev_perception.sensors.encodings import image_from_message
+from bev_perception.sensors.image import CompressedImage
 from test.drives import compressed_image, raw_image
+from test.encoders import ENCODERS
+from test.encoders import file as png
 
 SIZE = 12, 7
 RGB = texture(SIZE, 0)
@@ -32,10 +34,12 @@ def test_raw_images_are_viewed_in_place(encoding, padding):
     assert np.shares_memory(image.pixels, message.data)
 
 
-def png(pixels):
-    file = io.BytesIO()
-    PIL.Image.fromarray(pixels).save(file, "PNG")
-    return file.getvalue()
+@pytest.mark.parametrize("encoding", sorted(ENCODERS.keys() - {"mono8"}))
+def test_every_encoding_gives_the_picture_back(encoding):
+    rows, columns = np.indices((24, 32))
+    rgb = np.uint8(np.dstack([200 - 2 * columns, 60 + rows + columns, 20 + 2 * rows]))
+    raw = image_from_message(ENCODERS[encoding](rgb), "/front", (32, 24)).decoded()
+    np.testing.assert_allclose(raw.pixels[..., raw.rgb_channels].astype(int), rgb, atol=3)
 
 
 def test_png_is_lossless():
@@ -56,7 +60,7 @@ def cut(message):
         (raw_image(RGB, "rgba8"), "too few"),
         (cut(raw_image(RGB, "rgb8")), "too few"),
         (compressed_image(png(RGB[..., 0].astype(np.uint16))), "16-bit"),
-        (compressed_image(png(RGB), format="bayer_rggb8; png compressed"), "Bayer"),
+        (replace(raw_image(np.zeros((11, 12), np.uint8), "nv21"), height=7), "even sides"),
     ],
 )
 def test_refusals_name_the_topic_and_cause(message, cause):

@@ -34,6 +34,10 @@ def assert_same(frames, expected, tolerance=1e-6):
             )
 
 
+def problems(rig):
+    return rig.ledger.snapshot()[1]
+
+
 def without(topic):
     return [entry for entry in DRIVE.messages() if entry[1] != topic]
 
@@ -42,7 +46,7 @@ def test_each_camera_has_its_own_ego_pose_and_no_frame_waits_longer_than_needed(
     frames, rig = feed(DRIVE.messages())
     assert_same(frames, DRIVE.frames())
     assert {time - frame.stamp_ns for time, frame in frames} == {21 * MS}
-    assert not rig.problems()
+    assert not problems(rig)
 
 
 def test_slow_and_late_poses_are_waited_for():
@@ -67,7 +71,7 @@ def test_without_odometry_frames_come_promptly_and_have_no_pose():
     frames, rig = feed(without("/tf"))
     assert [frame.odom_from_base for _, frame in frames] == [None] * DRIVE.sets
     assert frames[-1][0] - frames[-1][1].stamp_ns == 18 * MS
-    [(problem, count)] = rig.problems().items()
+    [(problem, count)] = problems(rig).items()
     assert ("no odometry" in problem, count) == (True, DRIVE.sets)
 
 
@@ -81,7 +85,7 @@ def test_repeated_images_are_used_once_and_counted():
     frames, rig = feed(doubled)
     assert_same(frames, DRIVE.frames())
     problem = "Image unused: /cam1/image_raw repeated a stamp or came too late"
-    assert rig.problems() == {problem: DRIVE.sets}
+    assert problems(rig) == {problem: DRIVE.sets}
 
 
 def test_a_looped_bag_starts_again():
@@ -89,10 +93,10 @@ def test_a_looped_bag_starts_again():
 
 
 @pytest.mark.parametrize(
-    ("messages", "cause"),
+    ("messages", "cause", "refused"),
     [
-        (without("/tf_static"), "does not connect 'optical0', 'optical1', 'optical2'"),
-        (without("/cam1/camera_info"), "no CameraInfo has come on /cam1/camera_info"),
+        (without("/tf_static"), "does not connect 'optical0', 'optical1', 'optical2'", {0, 1, 2}),
+        (without("/cam1/camera_info"), "no CameraInfo has come on /cam1/camera_info", {1}),
         (
             [
                 next(DRIVE.messages()),
@@ -104,11 +108,15 @@ def test_a_looped_bag_starts_again():
                 *without("/tf_static"),
             ],
             "'optical2' points up",
+            {2},
         ),
     ],
 )
-def test_every_dropped_set_is_counted_with_its_cause(messages, cause):
+def test_every_refused_image_is_counted_with_its_cause(messages, cause, refused):
     frames, rig = feed(messages)
-    [(problem, count)] = rig.problems().items()
-    assert (frames, count) == ([], DRIVE.sets)
-    assert cause in problem
+    [count] = [count for problem, count in problems(rig).items() if cause in problem]
+    assert count == len(refused) * DRIVE.sets
+    assert len(frames) + rig.ledger.snapshot()[0].dropped == DRIVE.sets
+    assert all(frame.present.keys() == {0, 1, 2} - refused for _, frame in frames)
+    # Only the first sets wait for the fault to mend.
+    assert all(time - frame.stamp_ns <= 21 * MS for time, frame in frames[12:])

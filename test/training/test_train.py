@@ -75,7 +75,10 @@ def test_an_interrupted_run_resumes_to_the_same_model(bag, small_model, tmp_path
     assert [path.name for path in tmp_path.iterdir()] == ["new"]
 
     config = read_config(ModelFolder(small_model()))
-    assert Detector.load(target, 4, "onnxruntime").config == config
+    tuned = Detector.load(target, 4, "onnxruntime").config
+    assert tuned.model_copy(update={"rig": None}) == config
+    [camera] = tuned.rig.cameras
+    assert (camera.focal[0], camera.height) == pytest.approx((80 / np.tan(np.radians(47.5)), 1.8))
     batches = Batches(prepare(recipe, config, tmp_path), config, "cpu")
     unbroken = training.Trainer(recipe, small_models.network(), "cpu")
     for _ in range(recipe.steps):

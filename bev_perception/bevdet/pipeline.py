@@ -1,0 +1,63 @@
+"""What the node and replay both do with a rig's frames: detect, track and place the boxes."""
+
+import logging
+from typing import NamedTuple
+
+from bev_perception.bevdet.detections import Detections
+from bev_perception.bevdet.detector import Detector
+from bev_perception.bevdet.rig_fit import base_height, rig_warnings
+from bev_perception.bevdet.tracker import Tracker
+from bev_perception.errors import ImageError
+from bev_perception.sensors.frame import Frame
+from bev_perception.sensors.poses import level_pose
+from bev_perception.sensors.rig import Rig
+
+logger = logging.getLogger(__name__)
+
+
+class Outcome(NamedTuple):
+    frame: Frame
+    """Without the images that could not be decoded."""
+    in_base: Detections
+    detections: Detections
+    """In the output frame."""
+
+
+class Pipeline:
+    def __init__(self, detector: Detector, rig: Rig) -> None:
+        self.detector, self._rig, self._tracker = detector, rig, Tracker()
+        self.warnings: list[str] = []
+        """How the rig differs from that of training."""
+        self._compared: set[int] = set()
+        self._assumed_height = 0.0
+
+    def process(self, frame: Frame, score_threshold: float) -> Outcome | None:
+        """None if no image was usable. Either way, the set is entered in the rig's ledger."""
+        self._compare_with_training(frame)
+        height = self._assumed_height if frame.base_height is None else frame.base_height
+        while frame.present:
+            try:
+                found = self.detector.detect(frame.grounded(height), score_threshold)
+            except ImageError as error:
+                self._rig.ledger.drop_image(error.camera, error.cause)
+                frame = frame.without(error.camera)
+                continue
+            if height:
+                found = found.seen_from(frame.frame_id, level_pose(0, (0, 0, -height)))
+            found = self._tracker.identify(found, frame)
+            self._rig.ledger.publish_set(list(frame.present))
+            return Outcome(frame, found, found.seen_from(*frame.output) if frame.output else found)
+        self._rig.ledger.drop_set("no camera gave a usable image")
+        return None
+
+    def _compare_with_training(self, frame: Frame) -> None:
+        """When a camera is first seen."""
+        if frame.present.keys() <= self._compared:
+            return
+        self._compared.update(frame.present)
+        config, names = self.detector.config, [topics.image for topics in self._rig.topics]
+        self._assumed_height = base_height(frame, config)
+        for warning in rig_warnings(frame, config, names):
+            if warning not in self.warnings:
+                logger.warning(warning)
+                self.warnings = [*self.warnings, warning]

@@ -1,0 +1,77 @@
+"""The command that checks a machine and a rig."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import yaml
+from typer import Argument, Option
+
+from bev_perception import extras
+from bev_perception.bevdet.config import read_config
+from bev_perception.cli.options import Engine, Model, Params, file_settings
+from bev_perception.cli.output import text_output
+from bev_perception.doctor.finding import Finding
+from bev_perception.engines.model_folder import ModelFolder
+from bev_perception.errors import PerceptionError
+
+
+def doctor(
+    bag: Annotated[Path | None, Argument(help="A bag of the rig.")] = None,
+    live: Annotated[bool, Option("--live", help="Listen to the rig's topics.")] = False,
+    seconds: Annotated[float, Option(min=1, max=60, help="To listen for.")] = 4,
+    model: Model = None,
+    engine: Engine = None,
+    params: Params = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A parameter file to write.")
+    ] = None,
+) -> None:
+    """Check this machine, a model, and a recorded or live rig, and write parameters for the rig."""
+    from bev_perception.bags.reader import Bag
+    from bev_perception.bags.source import Source
+    from bev_perception.bevdet.detector import Detector
+    from bev_perception.doctor.machine import machine_findings
+    from bev_perception.doctor.survey import Survey
+
+    if (bag and live) or (output and not (bag or live)):
+        raise PerceptionError("give the rig as either a bag or --live")
+    settings = file_settings(params, model=model, engine=engine)
+    folder = ModelFolder(settings.model) if settings.model else None
+    _report(machine_findings())
+    parameters = settings.model_dump(mode="json", exclude_defaults=True)
+    with ExitStack() as stack:
+        source: Source | None = stack.enter_context(Bag(bag)) if bag else None
+        if live:
+            with extras.installed_by(extras.ROS):
+                from bev_perception.ros.overheard import Overheard
+            source = heard = Overheard(seconds)
+            _report(
+                Finding("warn", t, "is offered, but nothing came") for t in heard.silent_topics()
+            )
+        if source:
+            survey = Survey(source, settings)
+            _report(survey.findings(read_config(folder) if folder else None))
+            parameters |= survey.parameters()
+    if folder:
+        cameras = len(parameters.get("image_topics", range(6)))
+        chosen = Detector.load(settings.model, cameras, settings.engine).engine.name
+        _report(
+            [Finding("ok", "Model", f"{folder.metadata.name} passed its self-check on {chosen}")]
+        )
+        parameters["model"] = "demo" if settings.model == "demo" else str(folder.path.resolve())
+    if output:
+        with text_output(output, [bag, params, folder.path if folder else None]) as file:
+            yaml.safe_dump({"/**": {"ros__parameters": parameters}}, file, allow_unicode=True)
+        launch = f"ros2 launch bev_perception bevdet4d.launch.py params_file:={output}"
+        print(f"Wrote {output}. Run: {launch}{'' if folder else ' model:=MODEL'}")
+
+
+def _report(findings: Iterable[Finding]) -> None:
+    failures = []
+    for finding in findings:
+        print(finding, flush=True)
+        failures += [finding.subject] * (finding.level == "FAIL")
+    if failures:
+        raise PerceptionError(f"the check of {', '.join(failures)} failed")

@@ -1,0 +1,114 @@
+"""Runs the first seconds of a rig through the node's own input code, and says what it finds."""
+
+from collections import deque
+from collections.abc import Iterator
+from math import atan, atan2, degrees
+from typing import Any
+
+from bev_perception.bags.frames import BagFrames
+from bev_perception.bags.source import Source
+from bev_perception.bevdet.config import BevDetConfig
+from bev_perception.bevdet.rig_fit import rig_warnings
+from bev_perception.doctor.finding import Finding
+from bev_perception.errors import InputError
+from bev_perception.ros.dds import SEGMENT_BYTES
+from bev_perception.sensors.frame import Frame, View
+from bev_perception.sensors.image import DistortedImage
+from bev_perception.sensors.settings import RigSettings
+from bev_perception.sensors.stamps import SECOND
+from bev_perception.sensors.topics import COMPRESSED, sibling_info_topic
+
+_SURVEYED = 5 * SECOND
+_LOSSY = 0.1
+
+
+class Survey:
+    def __init__(self, source: Source, settings: RigSettings) -> None:
+        """Raises if the rig cannot work."""
+        self._source = source
+        self._frames = BagFrames(source, settings)
+        self._rig = self._frames.rig
+        self._views: dict[int, View] = {}
+        self._posed = False
+        last = deque(self._first_frames(), maxlen=1)
+        self._frames.require_results()
+        self._frame = last[0]
+
+    def findings(self, config: BevDetConfig | None) -> Iterator[Finding]:
+        yield from map(self._camera, range(len(self._rig.topics)))
+        sets, problems = self._rig.ledger.snapshot()
+        skew = f"{sets.published} were made, the last with {self._rig.skew_ns / 1e6:.0f} ms of skew"
+        yield Finding("ok", "Sets", skew)
+        yield Finding("ok" if self._posed else "warn", "TF", self._odometry())
+        for problem, count in problems.items():
+            yield Finding("warn", "Input", f"{problem} ({count}x)")
+        yield from self._transport()
+        names = [topics.image for topics in self._rig.topics]
+        for warning in rig_warnings(self._frame, config, names) if config else ():
+            yield Finding("warn", "Model", warning)
+
+    def parameters(self) -> dict[str, Any]:
+        cameras, base = self._rig.topics, self._frame.frame_id
+        found: dict[str, Any] = {"image_topics": [c.image for c in cameras], "base_frame": base}
+        if any(camera.info != sibling_info_topic(camera.image) for camera in cameras):
+            found["info_topics"] = [camera.info for camera in cameras]
+        if self._posed:
+            found["odom_frame"] = self._rig.placement.odom_frame(base)
+        return found
+
+    def _first_frames(self) -> Iterator[Frame]:
+        start = None
+        for frame in self._frames:
+            start = frame.stamp_ns if start is None else start
+            for camera, view in frame.present.items():
+                try:
+                    if camera not in self._views:
+                        view.image.decoded()
+                    self._views[camera] = view
+                except InputError as error:
+                    self._rig.ledger.drop_image(camera, error)
+                    frame = frame.without(camera)
+            if frame.present:
+                self._rig.ledger.publish_set(list(frame.present))
+                self._posed |= frame.odom_from_base is not None
+                yield frame
+            else:
+                self._rig.ledger.drop_set("no camera gave a usable image")
+            if abs(frame.stamp_ns - start) > _SURVEYED:
+                return
+
+    def _camera(self, camera: int) -> Finding:
+        topics, view = self._rig.topics[camera], self._views.get(camera)
+        if view is None:
+            fault = self._rig.ledger.cameras[camera].fault
+            return Finding("FAIL", topics.image, str(fault or "none of its images joined a set"))
+        (width, height), mount = view.image.size, view.base_from_camera
+        lens = "distorted" if isinstance(view.image, DistortedImage) else "pinhole"
+        wide = degrees(2 * atan(width / 2 / view.intrinsics[0, 0]))
+        text = (
+            f"{width}x{height} at {self._source.rate(topics.image):.1f} Hz, {lens}, "
+            f"{wide:.0f}° wide, facing {round(degrees(atan2(mount[1, 2], mount[0, 2])))}°, "
+            f"{mount[2, 3]:.2f} m above the base"
+        )
+        return Finding("ok", topics.image, text)
+
+    def _odometry(self) -> str:
+        if not self._posed:
+            return f"velocities will be unknown: {self._rig.tf_state}"
+        return f"{self._frame.frame_id} moves in {self.parameters()['odom_frame']}"
+
+    def _transport(self) -> Iterator[Finding]:
+        source, set_bytes = self._source, 0
+        for topics in self._rig.topics:
+            set_bytes += len(next(source.messages([topics.image]))[1].data)
+            images, infos = source.count(topics.image), source.count(topics.info)
+            if images + 1 < (1 - _LOSSY) * infos:
+                loss = f"{images} images came with {infos} CameraInfos: is DDS losing them?"
+                yield Finding("warn", topics.image, loss)
+        if set_bytes > SEGMENT_BYTES:
+            remedy = f"raise segment_size in a copy of the profile, or use {COMPRESSED} topics"
+            yield Finding("warn", "DDS", f"a set holds {set_bytes >> 20} MiB: {remedy}")
+        for topic in source.topics_of_type("tf2_msgs/msg/TFMessage"):
+            if topic.endswith(("/tf", "/tf_static")) and topic.count("/") > 1:
+                remedy = f"remap the node's /{topic.rpartition('/')[2]} to it"
+                yield Finding("warn", "TF", f"{topic} is in a namespace: {remedy}")

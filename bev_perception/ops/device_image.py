@@ -1,0 +1,106 @@
+"""One camera's memory on the GPU, and the kernels that make its images plain pinhole pictures."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from bev_perception.arrays import Array
+from bev_perception.ops.crop import Crop
+from bev_perception.ops.gpu import DeviceArray, Gpu
+from bev_perception.ops.program import Buffer, Program, Step
+from bev_perception.sensors.image import (
+    CONVERSIONS,
+    CompressedImage,
+    DistortedImage,
+    Image,
+    RawImage,
+    StoredImage,
+    SubsampledImage,
+)
+from bev_perception.sensors.lens import Lens
+
+SOURCE_FIELDS = 8
+"""The 64-bit fields of `Source` in preprocess.cu."""
+RGB = 0, 1, 2
+_THREADS = 32, 8
+
+
+class Format(NamedTuple):
+    crop: Crop
+    shape: tuple[int, ...]
+    """Of what is uploaded or decoded."""
+    subsampling: str | None
+    lens: Lens | None
+
+    @classmethod
+    def of(cls, image: Image, crop: Crop) -> "Format":
+        lens = image.lens if isinstance(image, DistortedImage) else None
+        image, (width, height) = stored(image), image.size
+        if isinstance(image, SubsampledImage):
+            raw = isinstance(image.samples, RawImage)
+            return cls(
+                crop, image.planes().shape if raw else (height, width, 1), image.layout, lens
+            )
+        shape = (height, width, 3) if isinstance(image, CompressedImage) else image.pixels.shape
+        return cls(crop, shape, None, lens)
+
+
+def stored(image: Image) -> StoredImage:
+    return image.stored if isinstance(image, DistortedImage) else image
+
+
+class DeviceImage:
+    def __init__(self, gpu: Gpu, format: Format) -> None:
+        self.format, self._gpu = format, gpu
+        crop, shape, subsampling, lens = format
+        row_taps, (width, height) = crop.row_taps(), crop.source_size
+        self._taps = [self._constant(taps) for taps in (crop.column_taps(), row_taps)]
+        self.received = self._plain = gpu.zeros(shape, np.uint8)
+        self._steps: list[Step] = []
+        if subsampling:
+            layout = list(CONVERSIONS).index(subsampling)
+            self._add_kernel("convert_colour", 3, layout, width, height)
+        if lens:
+            maps, channels = map(self._constant, lens.maps), self._plain.shape[2]
+            self._add_kernel("undistort", channels, *maps, width, height, channels)
+        self._rows = slice(0, shape[0]) if self._steps else slice(row_taps[0, 0], row_taps[1, -1])
+
+    def stage(self, image: StoredImage) -> Sequence[int]:
+        """Copy the rows in use to pinned memory, on any thread. Returns their `rgb_channels`."""
+        raw = RawImage(image.planes()) if isinstance(image, SubsampledImage) else image.decoded()
+        self.staging[:] = raw.pixels[self._rows]
+        return raw.rgb_channels
+
+    @cached_property
+    def staging(self) -> Array:
+        rows = self._rows.stop - self._rows.start
+        return self._gpu.pinned((rows, *self.format.shape[1:]), np.uint8)
+
+    def upload(self, rgb_channels: Sequence[int]) -> list[int]:
+        self.received.upload(self.staging)
+        return self.source(int(self._rows.start), rgb_channels)
+
+    def source(self, first_row: int = 0, rgb_channels: Sequence[int] = RGB) -> list[int]:
+        """Launch the kernels on what was received, and describe their result to preprocess.cu."""
+        for step in self._steps:
+            step()
+        _, width, pixel_bytes = self._plain.shape
+        row_bytes = width * pixel_bytes
+        origin = self._plain.pointer - first_row * row_bytes
+        taps = [table.pointer for table in self._taps]
+        return [origin, *taps, row_bytes, pixel_bytes, *rgb_channels]
+
+    def _add_kernel(self, name: str, channels: int, *arguments: Buffer | int) -> None:
+        width, height = self.format.crop.source_size
+        source, self._plain = self._plain, self._gpu.zeros((height, width, channels), np.uint8)
+        blocks = ceil(width / _THREADS[0]), ceil(height / _THREADS[1])
+        plugin = self._gpu.plugin(name)
+        self._steps.append(plugin.step(name, blocks, _THREADS, source, *arguments, self._plain))
+
+    def _constant(self, values: Array) -> DeviceArray:
+        array = self._gpu.zeros(values.shape, values.dtype)
+        Program.write(array, values)
+        return array

@@ -1,0 +1,31 @@
+"""Lens distortion, and where it has put each pixel of the pinhole picture."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from bev_perception.arrays import Array
+
+
+@dataclass(frozen=True)
+class Lens:
+    """The pinhole picture has the size and the intrinsics of the distorted one."""
+
+    size: tuple[int, int]
+    intrinsics: tuple[float, ...]
+    coefficients: tuple[float, ...]
+    """In OpenCV's order, which is also that of ROS."""
+    equidistant: bool = False
+
+    @cached_property
+    def maps(self) -> tuple[Array, Array]:
+        """Whole source pixels [row, column, xy], and their 5-bit fractions as 32 * y + x."""
+        k, d = np.reshape(self.intrinsics, (3, 3)), np.array(self.coefficients)
+        model = cv2.fisheye if self.equidistant else cv2
+        return model.initUndistortRectifyMap(k, d, np.eye(3), k, self.size, cv2.CV_16SC2)
+
+    def undistorted(self, pixels: Array) -> Array:
+        """What the camera did not see is black."""
+        return np.atleast_3d(cv2.remap(pixels, *self.maps, cv2.INTER_LINEAR))

@@ -1,0 +1,149 @@
+"""The live node under seeded faults. BEV_SOAK_SETS sets the length."""
+
+import os
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from bev_perception.messages.sensors import tf, transform
+from bev_perception.sensors.poses import level_pose
+from bev_perception.sensors.stamps import stamp_ns, stamped
+from test.drives import MS, START, Drive, camera_info, compressed_image, odom_from_base
+from test.encoders import ENCODERS, LENSES
+
+SETS = int(os.environ.get("BEV_SOAK_SETS", "800"))
+DRIVE = Drive(sets=5, period=100 * MS)
+PICTURES = [view.image for view in next(DRIVE.frames()).views]
+ENCODED = [encode(PICTURES[0].decoded().pixels) for encode in ENCODERS.values()]
+FAULTS = [
+    "death",
+    "rubbish",
+    "wrong size",
+    "encodings",
+    "repeats",
+    "overtaking",
+    "uncalibrated",
+    "new lens",
+    "NaN poses",
+    "no poses",
+    "pose jump",
+    "rewind",
+    "gap",
+    "flood",
+    "not optical",
+]
+
+
+class Stream:
+    def __init__(self, node):
+        self.node, self.random, self.index, self.shift = node, np.random.default_rng(4), 0, 0.0
+        self.mounts = next(DRIVE.messages())[2]
+
+    def episode(self, fault):
+        """Some sets with one fault, and some without."""
+        camera, held = int(self.random.integers(DRIVE.cameras)), []
+        self.index += {"rewind": -40, "gap": 30}.get(fault, 0)
+        self.shift += 25 * (fault == "pose jump")
+        if fault == "not optical":
+            self.node.publish(
+                "/tf_static", tf(transform(0, "base_link", f"optical{camera}", np.eye(4)))
+            )
+        for _ in range(self.random.integers(1, 22)):
+            messages = list(self.sweep(fault, camera))
+            if fault == "overtaking":
+                late = [entry for entry in messages if f"cam{camera}/image" in entry[0]]
+                messages, held = (
+                    [e for e in messages if e[0] != late[0][0]] + (late + held) * bool(held),
+                    late * (not held),
+                )
+            self.send(messages, 0.002 if fault == "flood" else 0.025)
+        self.node.publish("/tf_static", self.mounts)
+        for _ in range(self.random.integers(3, 12)):
+            self.send(self.sweep(None, camera), 0.025)
+
+    def send(self, messages, pause):
+        self.node.play(messages)
+        self.node.spin(pause)
+        self.index += 1
+
+    def sweep(self, fault, victim):
+        for camera, picture in enumerate(PICTURES):
+            stamp, frame = START + self.index * DRIVE.period + camera * 8 * MS, f"optical{camera}"
+            own = fault if camera == victim else None
+            changes = {
+                "uncalibrated": {"k": np.zeros(9)},
+                "wrong size": {"width": 400},
+                "new lens": LENSES[1] | {"d": LENSES[1]["d"] * self.random.random()},
+            }
+            yield f"/cam{camera}/camera_info", camera_info(stamp, frame, **changes.get(own, {}))
+            image = compressed_image(self.random.bytes(99) if own == "rubbish" else picture.data)
+            if camera == 0:  # The others stay compressed.
+                raw = [each for each in ENCODED if hasattr(each, "encoding")]
+                image = raw[self.random.integers(len(raw)) if fault == "encodings" else 0]
+                image = replace(image, data=image.data[:99]) if own == "rubbish" else image
+            image = stamped(replace(image, header=camera_info().header), stamp, frame)
+            for _ in range({"death": 0, "repeats": 2}.get(own, 1)):
+                yield DRIVE.image_topics[camera] + "/compressed" * bool(camera), image
+            offset = level_pose(0, [np.nan if fault == "NaN poses" else self.shift, 0, 0])
+            pose = odom_from_base(stamp)
+            pose[:3, 3] += offset[:3, 3]
+            if fault != "no poses":
+                yield "/tf", tf(transform(stamp, "odom", "base_link", pose))
+
+
+def test_soak(start_node, small_model, engine):
+    from test.ros.live import assert_same_boxes, expected_boxes
+
+    node = start_node(
+        model=str(small_model()),
+        engine=engine,
+        score_threshold=0.05,
+        image_topics=DRIVE.image_topics,
+    )
+    stream, faults = Stream(node), Counter()
+    node.connect([("/tf_static", stream.mounts), *stream.sweep(None, 0)])
+    node.publish("/tf_static", stream.mounts)
+    node.keep_only_the_last_results()
+
+    def settled_kb():
+        for _ in range(15):
+            stream.send(stream.sweep(None, 0), 0.05)
+        return node.resident_kb()
+
+    while node.counts()["sets_received"] < SETS // 10 or not faults:
+        for fault in FAULTS:
+            stream.episode(fault)
+            faults[fault] += 1
+    warm = settled_kb()
+    while node.counts()["sets_received"] < SETS:
+        stream.episode(fault := str(stream.random.choice(FAULTS)))
+        faults[fault] += 1
+    growth = settled_kb() / warm - 1
+
+    # After all that, a clean drive gives the boxes that a fresh detector gives.
+    clean = Drive(sets=4)
+    node.spin(0.5)
+    for _, topic, message in clean.messages():
+        if "cam0/image" in topic:
+            pixels = next(
+                f
+                for f in clean.frames()
+                if f.stamp_ns <= stamp_ns(message) < f.stamp_ns + clean.period
+            )
+            raw = ENCODERS["rgb8"](pixels.views[0].image.decoded().pixels)
+            topic, message = clean.image_topics[0], replace(raw, header=message.header)
+        node.play([(topic, message)], 0.02)
+    objects = node.received["/bevdet4d/objects"]
+    node.wait_until(lambda: stamp_ns(objects[-1]) == START + 3 * clean.period)
+    assert_same_boxes(expected_boxes(small_model(), clean)[-1], objects[-1])
+
+    node.next_report()
+    counts = node.counts()
+    print(f"{warm} kB, then {growth:+.2%}", dict(faults), *counts.items(), sep="\n")
+    reasons = sum(count for key, count in counts.items() if key.startswith("Set dropped"))
+    assert counts["sets_published"] + reasons == counts["sets_received"] >= SETS
+    assert counts["sets_published"] == node.results_heard
+    assert growth < 0.02
+    assert node.interrupt() == 0
+    assert "Traceback" not in node.log
