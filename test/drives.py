@@ -51,14 +51,18 @@ def _jpeg(size, seed):
 
 
 class Drive:
-    """Cameras expose 8 ms apart, the last one first, and each pose comes after its image."""
+    """Cameras expose 8 ms apart (less at high rates), the last one first, and each pose comes after its image."""
 
     def __init__(self, sets=4, period=500 * MS, cameras=3, size=SIZE, raw=False):
         self.sets, self.period, self.cameras, self.size, self.raw = sets, period, cameras, size, raw
         self.image_topics = [f"/cam{camera}/image_raw" for camera in range(cameras)]
 
     def _stamp(self, index, camera):
-        return START + index * self.period + (self.cameras - 1 - camera) * 8 * MS
+        return (
+            START
+            + index * self.period
+            + (self.cameras - 1 - camera) * min(8 * MS, self.period // 10)
+        )
 
     def _image(self, index, camera):
         return CompressedImage(_jpeg(self.size, index % 5 * 100 + camera), self.size)

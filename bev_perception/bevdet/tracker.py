@@ -90,7 +90,8 @@ def _nearest_first(points: Array, targets: Array, reach: float) -> tuple[list[in
     """The indices of pairs, in which no point and no target comes twice."""
     if not (len(points) and len(targets)):
         return [], []
-    distances, nearest = KDTree(targets).query(points, _CANDIDATES, distance_upper_bound=reach)
+    tree = KDTree(targets, balanced_tree=False, compact_nodes=False)
+    distances, nearest = tree.query(points, _CANDIDATES, distance_upper_bound=reach)
     order = np.argsort(distances, axis=None, kind="stable")[: np.isfinite(distances).sum()]
     pairs: dict[int, int] = {}
     taken = set()

@@ -10,7 +10,7 @@ import numpy as np
 from bev_perception.arrays import Array
 from bev_perception.ops.crop import Crop
 from bev_perception.ops.gpu import DeviceArray, Gpu
-from bev_perception.ops.program import Buffer, Program, Step
+from bev_perception.ops.program import Program, Step
 from bev_perception.sensors.image import (
     CONVERSIONS,
     CompressedImage,
@@ -93,7 +93,7 @@ class DeviceImage:
         taps = [table.pointer for table in self._taps]
         return [origin, *taps, row_bytes, pixel_bytes, *rgb_channels]
 
-    def _add_kernel(self, name: str, channels: int, *arguments: Buffer | int) -> None:
+    def _add_kernel(self, name: str, channels: int, *arguments: DeviceArray | int) -> None:
         width, height = self.format.crop.source_size
         source, self._plain = self._plain, self._gpu.zeros((height, width, channels), np.uint8)
         blocks = ceil(width / _THREADS[0]), ceil(height / _THREADS[1])

@@ -1,5 +1,6 @@
 """A managed node that runs a job, reports its health each second, and ends if the job fails."""
 
+import gc
 from collections.abc import Callable, Collection
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -58,6 +59,9 @@ class ManagedNode(LifecycleNode, Generic[Settings]):
         def configure() -> None:
             self._job = job = self._make_job(self, self._own_parameters.settings)
             self._own_parameters.freeze(job.changeable, job.change)
+            # A full collection of what PyTorch has imported would stall several frames.
+            gc.collect()
+            gc.freeze()
 
         return self._attempt(configure)
 
@@ -87,6 +91,7 @@ class ManagedNode(LifecycleNode, Generic[Settings]):
             self._job.close()
             self._job = None
             self._own_parameters.thaw()
+            gc.unfreeze()
 
     def _attempt(self, transition: Callable[[], None]) -> TransitionCallbackReturn:
         self._failure = None

@@ -56,9 +56,13 @@ def run_node(make_node: Callable[[], Node]) -> int:
             rclpy.spin(node)
         finally:
             node.destroy_node()
+    except GpuError as error:
+        get_logger("bev_perception").fatal(str(error))
+        rclpy.try_shutdown()
+        os._exit(CRASHED)  # CUDA libraries abort if they are torn down after a failure.
     except PerceptionError as error:
         get_logger("bev_perception").fatal(str(error))
-        return CRASHED if isinstance(error, GpuError) else REFUSED
+        return REFUSED
     except Exception:
         get_logger("bev_perception").fatal(traceback.format_exc())
         return CRASHED

@@ -49,6 +49,8 @@ class CameraFeed:
                 f"no CameraInfo has come on {self.topics.info}: publish it, or set info_topics"
             )
         earlier = [each for each in self._calibrations if each.since_ns <= stamp]
+        while earlier and self._calibrations[0] is not earlier[-1]:
+            self._calibrations.popleft()  # Its lens holds megabytes of maps.
         camera = (earlier or self._calibrations)[-1].camera
         if isinstance(camera, str):
             raise SetupError(camera)

@@ -1,6 +1,7 @@
 import pytest
 
 from bev_perception.ops.compiler import PLUGINS, compile_plugin
+from bev_perception.ops.device_image import CONVERSIONS
 
 LARGEST = {
     "align": {"PACK": 8, "PACKS": 32},
@@ -15,3 +16,8 @@ LARGEST = {
 def test_every_plugin_compiles_without_a_gpu(name, architecture):
     code = compile_plugin(name, LARGEST.get(name, {}), architecture)
     assert bytes(code.code).startswith(b"\x7fELF")
+
+
+def test_the_kernel_numbers_the_colour_layouts_as_the_host_does():
+    layouts = ", ".join(CONVERSIONS).upper()
+    assert f"enum Layout {{ {layouts} }}" in (PLUGINS / "convert_colour.cu").read_text()

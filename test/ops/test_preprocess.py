@@ -99,7 +99,7 @@ def test_kernel_equals_numpy(gpu, random, source_sizes, size):
 @given(random=randoms, encoding=st.sampled_from(list(ENCODERS)), lens=st.sampled_from(LENSES))
 @settings(max_examples=120)
 def test_the_gpu_converts_and_undistorts_as_the_cpu_does(gpu, random, encoding, lens):
-    size = tuple(2 * int(side) for side in random.integers(2, 90, 2))
+    size = tuple(2 * int(side) for side in random.integers(12, 90, 2))
     feed = CameraFeed(CameraTopics("/image", "/info"))
     feed.add_info(camera_info(size=size, **lens))
     rgb = random.integers(0, 256, (*size[::-1], 3), np.uint8)

@@ -12,6 +12,7 @@ from pathlib import Path
 import rclpy
 import yaml
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.serialization import deserialize_message
 
 from bev_perception.benchmark.agreement import recovered
 from bev_perception.bevdet.detections import Detections
@@ -66,6 +67,10 @@ class LiveNode:
         self.received, self.publishers, self._clients = defaultdict(list), {}, {}
         for topic, kind in OUTPUTS.items():
             self.listen(topic, kind)
+
+    @property
+    def last_result(self):
+        return deserialize_message(self._last_result, message_class(DETECTED_OBJECTS))
 
     def listen(self, topic, kind=DETECTED_OBJECTS, profile=99):
         self.peer.create_subscription(
@@ -132,14 +137,13 @@ class LiveNode:
         for subscription in list(self.peer.subscriptions):
             if subscription.topic_name != "/diagnostics":
                 self.peer.destroy_subscription(subscription)
-        self.results_heard, objects = 0, self.received["/bevdet4d/objects"]
+        self.results_heard, self._last_result = 0, None
 
-        def hear(message):
-            self.results_heard += 1
-            objects[:] = [message]
+        def hear(data):
+            self.results_heard, self._last_result = self.results_heard + 1, data
 
         self.peer.create_subscription(
-            message_class(DETECTED_OBJECTS), "/bevdet4d/objects", hear, 999
+            message_class(DETECTED_OBJECTS), "/bevdet4d/objects", hear, 999, raw=True
         )
         self.next_report()
 

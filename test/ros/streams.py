@@ -1,5 +1,6 @@
 """Publishes a drive of large raw images in real time."""
 
+import gc
 import struct
 import time
 
@@ -16,9 +17,14 @@ def publish_steadily(node, drive, policy):
     static, *sweep = [(topic, message) for _, topic, message in first.messages()]
     node.connect([static, *sweep], lambda topic: LATCHED if topic == "/tf_static" else policy)
     node.publish(*static)
+    node.keep_only_the_last_results()
     stamped = [(t, stamp_ns(m), bytearray(serialised(m))) for t, m in sweep if t != "/tf"]
+    gc.collect()  # Not in mid-stream, which would end in a burst.
     start = time.monotonic()
     for index in range(drive.sets):
+        if index == 1:  # The first frame allocates the cameras' buffers.
+            node.wait_until(lambda: node.results_heard)
+            start = time.monotonic() - drive.period / SECOND
         node.spin(start + index * drive.period / SECOND - time.monotonic())
         for topic, stamp, data in stamped:
             stamp += index * drive.period

@@ -1,5 +1,6 @@
 """The live node's lifecycle, QoS and faults."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -161,7 +162,7 @@ def test_a_cuda_error_is_reported_and_ends_the_process(start_node, small_model, 
     node.wait_for_frames(1)
     for entry in entries(DRIVE)[10:]:
         node.publish(*entry)
-    assert node.process.wait(30) == CRASHED
+    assert node.process.wait(30) == CRASHED, node.log
     assert "CUDA failed with CUDA_ERROR_ASSERT" in node.log
     assert "Traceback" not in node.log
     node.wait_until(lambda: "CUDA failed" in node.status.message, alive=False)
@@ -173,10 +174,14 @@ def test_six_raw_full_size_streams_at_30_hz_lose_nothing(start_node, gpu, policy
     from test.ros.streams import publish_steadily
 
     drive = Drive(sets=600, period=33_333_333, cameras=6, size=(1600, 900), raw=True)
-    node = start_node(model="demo", image_topics=drive.image_topics)
+    node = start_node(
+        model=os.environ.get("BEV_STREAM_MODEL", "demo"),
+        engine="torch",
+        image_topics=drive.image_topics,
+    )
     hertz = publish_steadily(node, drive, policy)
     node.next_report()
     node.next_report()
     print(f"{hertz:.2f} Hz", node.values(), [node.values(1 + c)["received"] for c in range(6)])
     assert [node.values(1 + camera)["received"] for camera in range(6)] == [str(drive.sets)] * 6
-    assert len(node.received["/bevdet4d/detections"]) == drive.sets
+    assert node.results_heard == drive.sets

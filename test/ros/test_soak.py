@@ -134,9 +134,8 @@ def test_soak(start_node, small_model, engine):
             raw = ENCODERS["rgb8"](pixels.views[0].image.decoded().pixels)
             topic, message = clean.image_topics[0], replace(raw, header=message.header)
         node.play([(topic, message)], 0.02)
-    objects = node.received["/bevdet4d/objects"]
-    node.wait_until(lambda: stamp_ns(objects[-1]) == START + 3 * clean.period)
-    assert_same_boxes(expected_boxes(small_model(), clean)[-1], objects[-1])
+    node.wait_until(lambda: stamp_ns(node.last_result) == START + 3 * clean.period)
+    assert_same_boxes(expected_boxes(small_model(), clean)[-1], node.last_result)
 
     node.next_report()
     counts = node.counts()
