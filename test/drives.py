@@ -51,7 +51,7 @@ def _jpeg(size, seed):
 
 
 class Drive:
-    """Cameras expose 8 ms apart (less at high rates), the last one first, and each pose comes after its image."""
+    """Cameras expose up to 8 ms apart, the last one first. Each pose comes after its image."""
 
     def __init__(self, sets=4, period=500 * MS, cameras=3, size=SIZE, raw=False):
         self.sets, self.period, self.cameras, self.size, self.raw = sets, period, cameras, size, raw
