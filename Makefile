@@ -17,7 +17,7 @@ test: $(TEST_ENVIRONMENT)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest -p xdist -n 2 --dist loadfile
 
 $(VENV)/has-package: setup.cfg setup.py
 	$(PYTHON) -m venv $(VENV_OPTIONS) $(VENV)
@@ -25,7 +25,8 @@ $(VENV)/has-package: setup.cfg setup.py
 	touch $@
 
 $(VENV)/has-test-tools: $(VENV)/has-package test/requirements.txt
-	$(VENV)/bin/pip install --quiet -r test/requirements.txt -e '.[torch]'
+	$(VENV)/bin/pip install --quiet -r test/requirements.txt -e '.[torch,ray]'
+	$(VENV)/bin/pip install --quiet --no-deps nuscenes-devkit==1.2.0
 	touch $@
 
 $(VENV)/has-ros: $(VENV)/has-test-tools $(wildcard test/interfaces/*.* bev_perception/messages/*.yaml)

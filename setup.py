@@ -6,7 +6,14 @@ setup(
     packages=find_packages(include=["bev_perception", "bev_perception.*"]),
     # plugins/ and config/ are linked into the package, so every kind of install finds them alike.
     package_data={
-        "bev_perception": ["py.typed", "plugins/*", "config/*", "messages/*.yaml", "demo_model/*"]
+        "bev_perception": [
+            "py.typed",
+            "plugins/*",
+            "config/*",
+            "*/*.yaml",
+            "*/*.jinja",
+            "demo_model/*",
+        ]
     },
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/bev_perception"]),

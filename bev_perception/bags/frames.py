@@ -44,25 +44,32 @@ class BagFrames:
             for handle in handlers[topic]:
                 handle(message)
             yield from rig.frames()
-            self._refuse_misconfigured(_ATTEMPTS)
+            if topic == self.cameras[0].image:
+                self._refuse_misconfigured(_ATTEMPTS)
         yield from rig.finish()
-        self._refuse_misconfigured(1)
 
-    def _refuse_misconfigured(self, attempts: int) -> None:
-        """Results without a camera that never worked would pass for those of the whole rig."""
-        for account in self.rig.ledger.cameras:
-            if account.misconfigured and not account.used and account.refused >= attempts:
-                raise PerceptionError(f"{self._bag}: {account.fault}")
-
-    def report(self) -> None:
-        """Log what went wrong, or raise it if nothing at all was usable."""
+    def report(self) -> list[str]:
+        """Log and return what went wrong, or raise it if the rig did not work."""
         self.require_results()
         for problem in self._problems():
             logger.warning(problem)
+        return self._problems()
 
     def require_results(self) -> None:
-        if not self.rig.ledger.snapshot()[0].published:
+        self._refuse_misconfigured(0)
+        if not self.rig.ledger.sets().published:
             raise PerceptionError("\n  ".join([f"{self._bag} gave no frame:", *self._problems()]))
+
+    def _refuse_misconfigured(self, attempts: int) -> None:
+        """Results without a camera that never worked would pass for those of the whole rig."""
+        sets = self.rig.ledger.sets()
+        for account in self.rig.ledger.cameras:
+            if (
+                account.misconfigured
+                and not account.used
+                and sets.received - sets.waiting >= attempts
+            ):
+                raise PerceptionError(f"{self._bag}: {account.fault}")
 
     def _problems(self) -> list[str]:
         return [f"{problem} ({count}x)" for problem, count in self.rig.ledger.snapshot()[1].items()]

@@ -1,38 +1,65 @@
 """A rosbag's messages, read with rosbags."""
 
+import logging
+import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
+from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
 
+from bev_perception.bags.files import storage_files, unpacked
 from bev_perception.errors import PerceptionError
 from bev_perception.messages.typestore import typestore
 from bev_perception.sensors.stamps import SECOND
 
+logger = logging.getLogger(__name__)
+TF, CAMERA_INFO = "tf2_msgs/msg/TFMessage", "sensor_msgs/msg/CameraInfo"
+_RENAMED = {"tf/msg/tfMessage": TF}
+_MCAP_MAGIC, _ZSTD_MAGIC = b"\x89MCAP0\r\n", b"\x28\xb5\x2f\xfd"
+
 
 class Bag:
-    """A `Source`."""
+    """A `Source`. Before `start_offset` seconds, it gives only TF and CameraInfo."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, start_offset: float = 0) -> None:
         self.path = path.expanduser()
-        if not self.path.exists():
-            raise PerceptionError(f"{self.path} does not exist")
-        with self._reading():
+        files, missing = storage_files(self.path)
+        self.notes = [f"{name} is missing from {self}: using the rest" for name in missing]
+        """What was wrong with the recording."""
+        with ExitStack() as stack, self._reading():
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bag-")))
+            readable = [each for file in files for each in self._readable(file, scratch)]
+            if not readable:
+                raise PerceptionError(f"{self} holds no whole message")
             # Humble's sqlite3 bags hold no message definitions.
-            self._reader = AnyReader([self.path], default_typestore=typestore())
-            self._reader.open()
-        self.topics = self._reader.topics
+            self._reader = stack.enter_context(AnyReader(readable, default_typestore=typestore()))
+            if not self._reader.message_count:
+                raise PerceptionError(f"{self} holds no whole message")
+            self.start_ns = self._reader.start_time + round(start_offset * SECOND)
+            if start_offset and self.start_ns >= self._reader.end_time:
+                seconds = self._reader.duration / SECOND
+                raise PerceptionError(f"{self} lasts {seconds:.1f} s: lower the start offset")
+            self._resources = stack.pop_all()
+        self.topics = {_absolute(name): topic for name, topic in self._reader.topics.items()}
+        for note in self.notes:
+            logger.warning(note)
 
     def __enter__(self) -> "Bag":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._reader.close()
+        self._resources.close()
 
     def __str__(self) -> str:
         return str(self.path)
+
+    def kind(self, topic: str) -> str:
+        kind = self.topics[topic].msgtype or ""
+        return _RENAMED.get(kind, kind)
 
     def count(self, topic: str) -> int:
         return self.topics[topic].msgcount
@@ -41,21 +68,70 @@ class Bag:
         return min(max(self.count(topic) - 1, 1) * SECOND / max(self._reader.duration, 1), 120)
 
     def topics_of_type(self, *message_types: str) -> list[str]:
-        return [
-            name
-            for name, topic in self.topics.items()
-            if topic.msgtype in message_types and topic.msgcount
-        ]
+        return [t for t in self.topics if self.kind(t) in message_types and self.count(t)]
 
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, Any]]:
-        connections = [each for each in self._reader.connections if each.topic in topics]
+        return ((topic, message) for _, topic, message in self.timed_messages(topics))
+
+    def timed_messages(self, topics: Collection[str]) -> Iterator[tuple[int, str, Any]]:
+        """Each recording time, topic and message."""
+        reader, lasting = self._reader, set(self.topics_of_type(TF, CAMERA_INFO))
+        connections = [each for each in reader.connections if _absolute(each.topic) in topics]
         with self._reading():
-            for connection, _, data in self._reader.messages(connections) if connections else ():
-                yield connection.topic, self._reader.deserialize(data, connection.msgtype)
+            for connection, time, data in reader.messages(connections) if connections else ():
+                topic = _absolute(connection.topic)
+                if time >= self.start_ns or topic in lasting:
+                    yield time, topic, self._message(data, connection.msgtype)
+
+    def _message(self, data: bytes, kind: str) -> Any:
+        if self._reader.is2 and data[:4] == _ZSTD_MAGIC:
+            import zstandard
+
+            data = zstandard.ZstdDecompressor().decompressobj().decompress(data)
+        message = self._reader.deserialize(data, kind)
+        if kind == CAMERA_INFO and not self._reader.is2:  # ROS 1 writes D, K, R and P in capitals.
+            return SimpleNamespace(**{name.lower(): value for name, value in vars(message).items()})
+        return message
+
+    def _readable(self, file: Path, scratch: Path) -> Iterator[Path]:
+        """The file, or what is whole of it, if anything."""
+        plain = unpacked(file, scratch)
+        with plain.open("rb") as opened:
+            start = opened.read(25)
+        if start.startswith(_MCAP_MAGIC) and len(start) == 25 and start[17:] != b"\4\0\0\0ros2":
+            raise PerceptionError(
+                f"{file} is an MCAP file, but not a ROS 2 bag, and `ros2 bag play` cannot play it "
+                "either. If nuscenes2mcap made it, make bags with `bev-perception convert` instead"
+            )
+        log = Path(f"{file.resolve()}-wal")
+        if not (log.exists() and log.stat().st_size) and _opens(plain):
+            yield plain
+            return
+        if start.strip(b"\0") and not start.startswith((_MCAP_MAGIC, b"SQLite format", b"#ROSBAG")):
+            raise PerceptionError(f"{file} cannot be read as a rosbag: it does not begin like one")
+        from bev_perception.bags.salvage import salvaged
+
+        self.notes.append(f"{file} was cut short: using what is there")
+        if len(start) == 25 and start.strip(b"\0"):
+            yield salvaged(plain)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
+        except PerceptionError:
+            raise
         except Exception as error:  # Each storage and compression library has its own.
             raise PerceptionError(f"{self.path} cannot be read as a rosbag: {error}") from error
+
+
+def _opens(file: Path) -> bool:
+    try:
+        with (rosbag1.Reader if file.suffix == ".bag" else rosbag2.Reader)(file):
+            return True
+    except Exception:
+        return False
+
+
+def _absolute(topic: str) -> str:
+    return topic if topic.startswith("/") else f"/{topic}"

@@ -34,17 +34,16 @@ class Truth:
         self._classes, self._labels = classes, _read(bag, "/" + namespace.strip("/"))
         self._stamps = sorted(self._labels)
         names = Counter(box.label for labels in self._labels.values() for box in labels.boxes)
+        self.instants = len(self._labels)
+        self.names_attributes = any(
+            b.attribute for each in self._labels.values() for b in each.boxes
+        )
         self.other_classes = sorted(names.keys() - set(classes))
         if names and len(self.other_classes) == len(names):
             raise PerceptionError(
                 f"{bag.path} labels only {', '.join(names)}, "
                 f"and the model knows {', '.join(classes)}"
             )
-
-    @property
-    def unpaired(self) -> int:
-        """The labelled instants that no frame has taken."""
-        return len(self._labels)
 
     def paired(self, frames: BagFrames) -> Iterator[tuple[Frame, Detections | None]]:
         """Every frame, with the labels within 50 ms of it, moved to its place and time."""
@@ -76,7 +75,10 @@ def _read(bag: Bag, namespace: str) -> dict[int, _Labels]:
         ("objects", box_messages.DETECTED_OBJECTS, box_messages.read_detected_objects),
     ):
         for topic, message in bag.messages({f"{namespace}/{name}"} & {*bag.topics_of_type(kind)}):
-            boxes, stamp = list(read(message)), stamp_ns(message)
+            try:
+                boxes, stamp = list(read(message)), stamp_ns(message)
+            except AttributeError as error:
+                raise PerceptionError(f"{bag}: {topic} is of an older {kind}: {error}") from error
             if any(
                 not np.isfinite([*b.center, *b.size, b.yaw]).all() or min(b.size) <= 0
                 for b in boxes
@@ -94,7 +96,7 @@ def _read(bag: Bag, namespace: str) -> dict[int, _Labels]:
                         f"{bag.path}: the two topics of {namespace} differ at {stamp} ns: "
                         "they must hold the same boxes in the same order"
                     )
-                boxes = [box._replace(label=twin.label) for box, twin in pairs]
+                boxes = [twin._replace(velocity=box.velocity) for box, twin in pairs]
             labels[stamp] = _Labels(message.header.frame_id.lstrip("/"), boxes)
     if not labels:
         raise PerceptionError(

@@ -1,6 +1,7 @@
 """Writes a rosbag2 folder, with /tf_static latched."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,18 +32,28 @@ _LATCHED = Qos(
 )
 
 
-def write_bag(path: Path, messages: Iterable[tuple[int, str, Any]], storage: str = "MCAP") -> Path:
-    """Takes each recording time, topic and message."""
+@contextmanager
+def bag_writer(path: Path, storage: str = "MCAP") -> Iterator[Callable[[int, str, Any], None]]:
+    """Yields a function that takes a recording time, a topic and a message."""
     connections = {}
     with (
         staged(path) as draft,
         Writer(draft, version=8, storage_plugin=StoragePlugin[storage]) as bag,
     ):
-        for time, topic, message in messages:
+
+        def write(time: int, topic: str, message: Any) -> None:
             if topic not in connections:
                 qos = [_LATCHED] if topic == "/tf_static" else []
                 connections[topic] = bag.add_connection(
                     topic, message.__msgtype__, typestore=typestore(), offered_qos_profiles=qos
                 )
             bag.write(connections[topic], time, serialised(message))
+
+        yield write
+
+
+def write_bag(path: Path, messages: Iterable[tuple[int, str, Any]], storage: str = "MCAP") -> Path:
+    with bag_writer(path, storage) as write:
+        for entry in messages:
+            write(*entry)
     return path

@@ -29,6 +29,8 @@ class Box(NamedTuple):
     """Over the ground, along the frame's x and y. None while unknown."""
     id: int | None = None
     """The same for one object from frame to frame."""
+    attribute: str = ""
+    """Of ground truth, as in nuScenes."""
 
     @property
     def moving(self) -> bool:
@@ -46,18 +48,22 @@ class Detections:
     """The same boxes with the fields of `ops.decode.BOX`, and the network's velocity if unknown."""
     velocity_known: bool
     ids: Array | None = None
+    attributes: Sequence[str] | None = None
 
     @classmethod
     def of(
         cls, stamp_ns: int, frame_id: str, classes: Sequence[str], boxes: Iterable[Box]
     ) -> "Detections":
         """Boxes of other classes are left out. In `array`, an unknown velocity is NaN."""
+        kept = [box for box in boxes if box.label in classes]
         rows = [
             (b.center, b.size, b.yaw, b.velocity or (nan, nan), b.score, classes.index(b.label))
-            for b in boxes
-            if b.label in classes
+            for b in kept
         ]
-        return cls(stamp_ns, frame_id, classes, np.array(rows, PRECISE_BOX), velocity_known=True)
+        array, attributes = np.array(rows, PRECISE_BOX), [box.attribute for box in kept]
+        return cls(
+            stamp_ns, frame_id, classes, array, True, None, attributes if any(attributes) else None
+        )
 
     def seen_from(self, frame_id: str, new_from_old: Transform, later_ns: int = 0) -> "Detections":
         """The boxes in another frame, having moved on at their velocities."""
@@ -72,8 +78,13 @@ class Detections:
         return len(self.array)
 
     def __iter__(self) -> Iterator[Box]:
-        columns = (self.array[field].tolist() for field in Box._fields[:-1])
+        columns = (self.array[field].tolist() for field in Box._fields[:-2])
         ids = [None] * len(self) if self.ids is None else self.ids.tolist()
-        for label, *fields, velocity, track in zip(*columns, ids, strict=True):
+        attributes = self.attributes or [""] * len(self)
+        for label, *fields, velocity, track, attribute in zip(
+            *columns, ids, attributes, strict=True
+        ):
             known = self.velocity_known and not isnan(velocity[0])
-            yield Box._make([self.classes[label], *fields, velocity if known else None, track])
+            yield Box._make(
+                [self.classes[label], *fields, velocity if known else None, track, attribute]
+            )

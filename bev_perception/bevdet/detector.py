@@ -1,10 +1,12 @@
 """BEVDet4D, from a frame of images to boxes."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logit
 
+from bev_perception.arrays import Array
 from bev_perception.bevdet.config import BevDetConfig, read_config
 from bev_perception.bevdet.detections import Detections
 from bev_perception.bevdet.geometry import CAMERA_DESCRIPTOR_SIZE, RigGeometry, saved_from_current
@@ -24,6 +26,13 @@ from bev_perception.sensors.frame import Frame
 
 _OUTSIDE_THE_GRID = 0, 0, 0, -2
 """Where a camera that gave no image is lifted to."""
+
+
+class Inputs(NamedTuple):
+    frame: Frame
+    images: Array
+    descriptors: Array
+    cell_from_frustum: Array
 
 
 class Detector:
@@ -90,18 +99,26 @@ class Detector:
 
     def detect(self, frame: Frame, score_threshold: float = SCORE_THRESHOLD) -> Detections:
         """In the frame's base, which must be on the ground."""
+        return self.infer(self.prepare(frame), score_threshold)
+
+    def prepare(self, frame: Frame, bank: int = 0) -> Inputs:
+        """Decode and upload. With a bank other than 0, another thread may `infer` meanwhile."""
         views = frame.present
         if len(frame.views) != self.cameras or not views:
             raise InputError(f"{len(views)} images given to a detector of {self.cameras}")
+        geometry = RigGeometry(views.values(), self.config)
+        images = {c: (views[c].image, crop) for c, crop in zip(views, geometry.crops, strict=True)}
+        staged = self._preprocess.stage(images, bank)
+        return Inputs(frame, staged, geometry.descriptors(), geometry.cell_from_frustum())
+
+    def infer(self, inputs: Inputs, score_threshold: float) -> Detections:
+        frame, present = inputs.frame, list(inputs.frame.present)
         if self.engine.gpu:
             self.engine.gpu.activate()
-        geometry = RigGeometry(views.values(), self.config)
-        self._preprocess.load(
-            {c: (views[c].image, crop) for c, crop in zip(views, geometry.crops, strict=True)}
-        )
-        self._descriptors.host[list(views)] = geometry.descriptors()
+        self._preprocess.load(inputs.images)
+        self._descriptors.host[present] = inputs.descriptors
         self._cell_from_frustum.host[:] = _OUTSIDE_THE_GRID
-        self._cell_from_frustum.host[list(views)] = geometry.cell_from_frustum()
+        self._cell_from_frustum.host[present] = inputs.cell_from_frustum
         self._logit_floor.host[:] = logit(score_threshold)
         choice = self._choose_history(frame)
         self._program.run()

@@ -1,10 +1,11 @@
 """What the node and replay both do with a rig's frames: detect, track and place the boxes."""
 
 import logging
+from time import perf_counter
 from typing import NamedTuple
 
 from bev_perception.bevdet.detections import Detections
-from bev_perception.bevdet.detector import Detector
+from bev_perception.bevdet.detector import Detector, Inputs
 from bev_perception.bevdet.rig_fit import base_height, rig_warnings
 from bev_perception.bevdet.tracker import Tracker
 from bev_perception.errors import ImageError
@@ -15,12 +16,27 @@ from bev_perception.sensors.rig import Rig
 logger = logging.getLogger(__name__)
 
 
+class Prepared(NamedTuple):
+    frame: Frame
+    base_height: float
+    inputs: Inputs
+    seconds: float
+
+
+class Inferred(NamedTuple):
+    frame: Frame
+    base_height: float
+    on_ground: Detections
+    seconds: float
+
+
 class Outcome(NamedTuple):
     frame: Frame
     """Without the images that could not be decoded."""
     in_base: Detections
     detections: Detections
     """In the output frame."""
+    seconds: float
 
 
 class Pipeline:
@@ -32,23 +48,40 @@ class Pipeline:
         self._assumed_height = 0.0
 
     def process(self, frame: Frame, score_threshold: float) -> Outcome | None:
-        """None if no image was usable. Either way, the set is entered in the rig's ledger."""
+        """None if no image was usable. Either way, the set is entered in the rig's ledger.
+
+        Replay runs its three steps on a thread each.
+        """
+        prepared = self.prepare(frame)
+        return prepared and self.finish(self.infer(prepared, score_threshold))
+
+    def prepare(self, frame: Frame, bank: int = 0) -> Prepared | None:
+        start = perf_counter()
         self._compare_with_training(frame)
         height = self._assumed_height if frame.base_height is None else frame.base_height
         while frame.present:
             try:
-                found = self.detector.detect(frame.grounded(height), score_threshold)
+                inputs = self.detector.prepare(frame.grounded(height), bank)
+                return Prepared(frame, height, inputs, perf_counter() - start)
             except ImageError as error:
                 self._rig.ledger.drop_image(error.camera, error.cause)
                 frame = frame.without(error.camera)
-                continue
-            if height:
-                found = found.seen_from(frame.frame_id, level_pose(0, (0, 0, -height)))
-            found = self._tracker.identify(found, frame)
-            self._rig.ledger.publish_set(list(frame.present))
-            return Outcome(frame, found, found.seen_from(*frame.output) if frame.output else found)
         self._rig.ledger.drop_set("no camera gave a usable image")
         return None
+
+    def infer(self, prepared: Prepared, score_threshold: float) -> Inferred:
+        start, (frame, height, inputs, seconds) = perf_counter(), prepared
+        found = self.detector.infer(inputs, score_threshold)
+        return Inferred(frame, height, found, seconds + perf_counter() - start)
+
+    def finish(self, inferred: Inferred) -> Outcome:
+        start, (frame, height, found, seconds) = perf_counter(), inferred
+        if height:
+            found = found.seen_from(frame.frame_id, level_pose(0, (0, 0, -height)))
+        found = self._tracker.identify(found, frame)
+        placed = found.seen_from(*frame.output) if frame.output else found
+        self._rig.ledger.publish_set(list(frame.present))
+        return Outcome(frame, found, placed, seconds + perf_counter() - start)
 
     def _compare_with_training(self, frame: Frame) -> None:
         """When a camera is first seen."""

@@ -60,7 +60,7 @@ def doctor(
         _report(
             [Finding("ok", "Model", f"{folder.metadata.name} passed its self-check on {chosen}")]
         )
-        parameters["model"] = "demo" if settings.model == "demo" else str(folder.path.resolve())
+        parameters["model"] = folder.portable_name
     if output:
         with text_output(output, [bag, params, folder.path if folder else None]) as file:
             yaml.safe_dump({"/**": {"ros__parameters": parameters}}, file, allow_unicode=True)

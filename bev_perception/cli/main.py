@@ -7,7 +7,7 @@ import sys
 import typer
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from bev_perception.cli import bags, doctor, models, simulation
+from bev_perception.cli import bags, doctor, evaluation, models, simulation
 from bev_perception.errors import PerceptionError
 
 app = typer.Typer(
@@ -21,7 +21,8 @@ app.command("import")(models.import_checkpoint)
 app.command()(models.build)
 app.command()(doctor.doctor)
 app.command()(bags.replay)
-app.command("eval")(bags.evaluate)
+app.command("eval")(evaluation.evaluate)
+app.command()(bags.convert)
 app.command()(simulation.simulate)
 app.command()(models.train)
 app.command()(models.bench)

@@ -14,6 +14,7 @@ from bev_perception.validation import validated
 Model = Annotated[str | None, Option(help="A model folder, or demo.")]
 Engine = Annotated[EngineName | None, Option(show_default="auto")]
 Params = Annotated[Path | None, Option(help="The node's parameter file.")]
+StartOffset = Annotated[float, Option(min=0, max=1e9, help="Seconds to skip. Earlier TF applies.")]
 TruthNamespace = Annotated[str, Option(help="Where the bags hold ground truth.")]
 
 

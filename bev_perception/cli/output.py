@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import permutations
 from pathlib import Path
 from typing import TextIO
 
@@ -12,18 +13,28 @@ from bev_perception.errors import PerceptionError
 _RESULT_SUFFIXES = ".jsonl", ".mp4"
 
 
-@contextmanager
-def file_output(path: Path, inputs: Iterable[Path | None] = ()) -> Iterator[Path]:
-    """A draft that becomes the file only on success. It replaces no input."""
+def require_replaceable(path: Path, inputs: Iterable[Path | None]) -> None:
     target = path.expanduser().resolve()
     if path.expanduser().exists():
         if not target.is_file():
             raise PerceptionError(f"{path} is not a regular file")
-        for source in filter(None, inputs):
-            inside = target.is_relative_to(source.expanduser().resolve())
-            if inside and target.suffix not in _RESULT_SUFFIXES:
+        for source in (each.expanduser().resolve() for each in inputs if each):
+            inside = target.is_relative_to(source) and target.suffix not in _RESULT_SUFFIXES
+            if inside or target == source:
                 raise PerceptionError(f"{path} is part of the input: choose another name")
-    with staged(target) as draft:
+
+
+def require_apart(*outputs: Path | None) -> None:
+    for one, other in permutations([path.expanduser().resolve() for path in outputs if path], 2):
+        if one.is_relative_to(other):
+            raise PerceptionError(f"{one} and {other} overlap: give each output a place of its own")
+
+
+@contextmanager
+def file_output(path: Path, inputs: Iterable[Path | None] = ()) -> Iterator[Path]:
+    """A draft that becomes the file only on success. It replaces no input."""
+    require_replaceable(path, inputs)
+    with staged(path.expanduser()) as draft:
         yield draft
 
 

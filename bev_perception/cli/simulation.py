@@ -1,6 +1,5 @@
 """The commands that simulate a drive."""
 
-import json
 import shutil
 from itertools import chain
 from pathlib import Path
@@ -53,10 +52,13 @@ def demo(
 ) -> None:
     """Simulate a drive, detect in it, score the boxes and draw them."""
     from bev_perception.bags.jsonl import json_line
+    from bev_perception.bags.replay import Result
     from bev_perception.drawing.picture import picture
     from bev_perception.drawing.video import video_writer
-    from bev_perception.evaluation.bags import scored_replay
-    from bev_perception.evaluation.scorecard import Scorecard, summary
+    from bev_perception.evaluation.bags import BagJob, score_bag
+    from bev_perception.evaluation.evaluation import Evaluation
+    from bev_perception.evaluation.report import write_report
+    from bev_perception.evaluation.summary import summary
 
     settings, out = detector_settings(None, model=model, engine=engine), out.expanduser()
     drive, config = (
@@ -70,20 +72,19 @@ def demo(
     _record(drive, out / "drive")
     (out / "drive" / _DRIVE_FILE).write_text(drive.model_dump_json(indent=2))
 
-    scorecard = Scorecard(config)
     with (
         text_output(out / "detections.jsonl") as lines,
         file_output(out / "demo.mp4") as draft,
         video_writer(draft, drive.rate) as append,
     ):
-        for frame, detections, _, truth in scored_replay(out / "drive", settings, scorecard):
-            lines.write(json_line(detections))
-            confident = [box for box in detections if box.score > settings.score_threshold]
-            append(picture(frame, confident, list(truth or []), config.grid.radius))
-    metrics = scorecard.metrics()
-    with text_output(out / "metrics.json") as file:
-        json.dump(metrics, file, indent=2)
-    print(f"{summary(metrics)}\nWatch {out / 'demo.mp4'}")
+
+        def show(result: Result) -> None:
+            lines.write(json_line(result.detections))
+            confident = [box for box in result.in_base if box.score > settings.score_threshold]
+            append(picture(result.frame, confident, list(result.truth or []), config.grid.radius))
+
+        card = score_bag(BagJob(out / "drive", settings), show)
+    print(f"{summary(write_report(Evaluation([card]), out))}\nWatch {out / 'demo.mp4'}")
 
 
 def _record(settings: DriveSettings, path: Path) -> None:

@@ -32,7 +32,7 @@ def picture(frame: Frame, boxes: Sequence[Box], truth: Sequence[Box], radius: fl
     tiles = [_camera_tile(view, boxes) for view in views]
     tiles += [np.zeros_like(tiles[0])] * (2 * columns - len(views))
     cameras = np.vstack([np.hstack(tiles[:columns]), np.hstack(tiles[columns:])])
-    return np.hstack([cameras, _from_above(boxes, truth, radius)])
+    return np.hstack([cameras, from_above(boxes, truth, radius)])
 
 
 def _corners(box: Box) -> Array:
@@ -57,7 +57,7 @@ def _camera_tile(view: View, boxes: Sequence[Box]) -> Array:
     return tile
 
 
-def _from_above(boxes: Sequence[Box], truth: Sequence[Box], radius: float) -> Array:
+def from_above(boxes: Sequence[Box], truth: Sequence[Box], radius: float) -> Array:
     image, scale = np.full((_SIDE, _SIDE, 3), _BACKGROUND, np.uint8), _SIDE / 2 / radius
 
     def place(points: Array) -> Array:

@@ -78,6 +78,11 @@ class ModelFolder:
                 if not path.is_file():
                     raise PerceptionError(f"{path} is missing: import the checkpoint again")
 
+    @property
+    def portable_name(self) -> str:
+        """What names it from any working directory."""
+        return "demo" if self.path == DEMO_MODEL else str(self.path.resolve())
+
     def stage(self, name: str) -> Stage:
         if name not in self.metadata.stages:
             raise PerceptionError(f"{self.path / METADATA_FILE} lists no stage {name!r}")

@@ -1,88 +1,61 @@
-"""Collects the true and detected boxes of frames, and scores them together."""
+"""All that scoring needs of one bag, or of one pair of files. It can be saved and sent."""
 
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+from pydantic import Field
 
 from bev_perception.arrays import Array
-from bev_perception.bevdet.config import BevDetConfig
-from bev_perception.bevdet.detections import MOVING_SPEED, Detections
-from bev_perception.errors import PerceptionError
-from bev_perception.evaluation.metrics import ERRORS, SCORED_BOX, score, within_range
-from bev_perception.ops.decode import BOX
-
-SCORE_FLOOR = 0.1
-"""Detect down to this score, as the original does for nuScenes."""
+from bev_perception.atomic import staged
+from bev_perception.validation import Record
 
 
+class Picture(Record):
+    stamp_ns: int
+    missed: int
+    false: int
+    jpeg_base64: str
+
+
+class Facts(Record):
+    name: str
+    classes: list[str]
+    """In label order."""
+    range: float
+    frames: int
+    unpaired_frames: int
+    unpaired_truth: int
+    other_classes: list[str]
+    """Those that were left out, as the model lacks them."""
+    problems: list[str] = Field(default_factory=list)
+    pictures: list[Picture] = Field(default_factory=list)
+    submission: dict[str, str] = Field(default_factory=dict)
+    """By nuScenes sample token, its boxes as JSON."""
+
+
+@dataclass(frozen=True)
 class Scorecard:
-    def __init__(self, config: BevDetConfig) -> None:
-        self.classes, self._range = list(config.classes), config.grid.radius
-        self._frames: list[tuple[Array, Array]] = []
-        self.unpaired_frames = self.unpaired_truth = 0
+    facts: Facts
+    truth: Array
+    detections: Array
+    """SCORED_BOX records within range, with the paired frames numbered from zero."""
+    latencies: Array
+    """[frame, 2]: seconds since the first frame, and milliseconds."""
 
-    def add(self, truth: Detections | None, detections: Detections) -> None:
-        if truth is None:
-            self.unpaired_frames += 1
-        else:
-            self._frames.append((self._records(truth), self._records(detections)))
-
-    def boxes(self) -> tuple[Array, Array]:
-        """All true and all detected boxes within range."""
-        if not self._frames:
-            raise PerceptionError(
-                "no frame has ground truth within 50 ms and in a frame that TF knows"
+    def save(self, path: Path) -> None:
+        facts = np.frombuffer(self.facts.model_dump_json().encode(), np.uint8)
+        with staged(path) as draft:
+            np.savez(
+                draft,
+                facts=facts,
+                truth=self.truth,
+                detections=self.detections,
+                latencies=self.latencies,
             )
-        truth, detections = map(np.concatenate, zip(*self._frames, strict=True))
-        return truth, detections
 
-    def metrics(self) -> dict[str, Any]:
-        truth, detections = self.boxes()
-        present = {label: self.classes[label] for label in np.unique(truth["label"])}
-        if not present:
-            raise PerceptionError(f"the ground truth has no box within {self._range:g} m")
-        return score(truth, detections, present) | {
-            "classes_without_truth": [
-                name for name in self.classes if name not in present.values()
-            ],
-            "range": self._range,
-            "frames": len(self._frames),
-            "unpaired_frames": self.unpaired_frames,
-            "unpaired_truth": self.unpaired_truth,
-        }
-
-    def _records(self, detections: Detections) -> Array:
-        records = np.zeros(len(detections), SCORED_BOX)
-        records[list(BOX.names or ())] = detections.array
-        records["frame"] = len(self._frames)
-        if not detections.velocity_known:
-            records["velocity"] = np.nan
-        # Messages carry no attribute, so whether a box moves stands in for it.
-        speed = np.hypot(*records["velocity"].T)
-        records["attribute"] = np.select(
-            [speed > MOVING_SPEED, speed >= 0], ["moving", "still"], ""
-        )
-        return within_range(records, self.classes, self._range)
-
-
-def summary(metrics: dict[str, Any]) -> str:
-    columns = "AP", *ERRORS
-    rows = metrics["classes"] | {"mean": {column: metrics[f"m{column}"] for column in columns}}
-    lines = [" " * 20 + "".join(f"{column:>7}" for column in columns)]
-    for name, row in rows.items():
-        lines.append(
-            f"{name:20}" + "".join(f"{row[c]:7.3f}" if c in row else "      -" for c in columns)
-        )
-    lines.append(
-        f"mAP {metrics['mAP']:.3f}, NDS {metrics['NDS']:.3f}, "
-        f"velocity error {metrics['mAVE']:.2f} m/s, "
-        f"over {metrics['frames']} frames and within {metrics['range']:g} m"
-    )
-    if metrics["classes_without_truth"]:
-        lines.append(f"Left out, having no true box: {', '.join(metrics['classes_without_truth'])}")
-    if metrics["unpaired_frames"] or metrics["unpaired_truth"]:
-        lines.append(
-            f"Unpaired: {metrics['unpaired_frames']} frames of images, "
-            f"{metrics['unpaired_truth']} of truth"
-        )
-    return "\n".join(lines)
+    @classmethod
+    def load(cls, path: Path) -> "Scorecard":
+        with np.load(path) as stored:
+            facts = Facts.model_validate_json(stored["facts"].tobytes())
+            return cls(facts, stored["truth"], stored["detections"], stored["latencies"])

@@ -11,6 +11,8 @@ New = Callable[[str], Any]
 DETECTION_ARRAY = "vision_msgs/msg/Detection3DArray"
 DETECTED_OBJECTS = "autoware_perception_msgs/msg/DetectedObjects"
 
+_ATTRIBUTE = "attribute:"
+"""Marks a second hypothesis, of score zero, that names no class."""
 _AUTOWARE_CLASSES = [
     "unknown",
     "car",
@@ -42,6 +44,9 @@ def detection_array(detections: Detections, new: New) -> Any:
         result.hypothesis.class_id, result.hypothesis.score = box.label, box.score
         result.pose.pose = detection.bbox.center
         detection.results.append(result)
+        if box.attribute:
+            detection.results.append(new("vision_msgs/msg/ObjectHypothesisWithPose"))
+            detection.results[1].hypothesis.class_id = _ATTRIBUTE + box.attribute
         array.detections.append(detection)
     return array
 
@@ -71,7 +76,11 @@ def read_detection_array(message: Any) -> Iterator[Box]:
     for detection in message.detections:
         best = max((r.hypothesis for r in detection.results), key=lambda h: h.score, default=None)
         label, score = (best.class_id, best.score) if best else ("unknown", 0.0)
-        yield _box(label, score, detection.bbox.center, detection.bbox.size)
+        box = _box(label, score, detection.bbox.center, detection.bbox.size)
+        last = detection.results[-1].hypothesis.class_id if best else ""
+        yield (
+            box._replace(attribute=last[len(_ATTRIBUTE) :]) if last.startswith(_ATTRIBUTE) else box
+        )
 
 
 def read_detected_objects(message: Any) -> Iterator[Box]:

@@ -38,5 +38,5 @@ def _zero(node: Nodetype, detail: Any) -> Any:
     return np.zeros(length if node == Nodetype.ARRAY else 0, element[0])
 
 
-def serialised(message: Any) -> bytes:
-    return bytes(typestore().serialize_cdr(message, message.__msgtype__))
+def serialised(message: Any, kind: str = "") -> bytes:
+    return bytes(typestore().serialize_cdr(message, kind or message.__msgtype__))

@@ -20,15 +20,18 @@ class ImageUpload:
     """Memory is allocated only when a camera's size, format or calibration changes."""
 
     def __init__(self, gpu: Gpu, threads: Executor) -> None:
-        self._gpu, self._threads = gpu, threads
+        self.gpu, self._threads = gpu, threads
         self._slots: dict[int, DeviceImage] = {}
         self._jpeg_targets: dict[int, Any] = {}
         self._decoder = nvimgcodec.Decoder(device_id=0)
         # The calibration describes the pixels as they are stored.
         self._options = nvimgcodec.DecodeParams(apply_exif_orientation=False)
 
+    def beside(self) -> "ImageUpload":
+        """Another, with its own memory and stream."""
+        return ImageUpload(Gpu(), self._threads)
+
     def __call__(self, images: Mapping[int, tuple[Image, Crop]], sources: Array) -> None:
-        sources[:] = 0
         jpegs, copies = {}, {}
         try:
             for camera, (image, crop) in images.items():
@@ -47,24 +50,24 @@ class ImageUpload:
                     sources[camera] = self._slots[camera].upload(copy.result())
         except InputError:
             wait(copies.values())  # A straggler would write over the next frame.
-            self._gpu.wait()  # A broken GPU fails every decode, and must not pass for a bad image.
+            self.gpu.wait()  # A broken GPU fails every decode, and must not pass for a bad image.
             raise
 
     def _slot(self, camera: int, format: Format) -> DeviceImage:
         if camera not in self._slots or self._slots[camera].format != format:
-            self._slots[camera] = DeviceImage(self._gpu, format)
+            self._slots[camera] = DeviceImage(self.gpu, format)
             self._jpeg_targets.pop(camera, None)
         return self._slots[camera]
 
     def _decode(self, jpegs: Mapping[int, CompressedImage]) -> None:
         for camera in jpegs.keys() - self._jpeg_targets.keys():
-            pixels, stream = self._slots[camera].received, self._gpu.stream_handle
+            pixels, stream = self._slots[camera].received, self.gpu.stream_handle
             self._jpeg_targets[camera] = nvimgcodec.as_image(pixels, cuda_stream=stream)
         decoded = self._decoder.decode(
             [_parse(camera, image) for camera, image in jpegs.items()],
             images=[self._jpeg_targets[camera] for camera in jpegs],
             params=self._options,
-            cuda_stream=self._gpu.stream_handle,
+            cuda_stream=self.gpu.stream_handle,
         )
         for (camera, image), result in zip(jpegs.items(), decoded, strict=True):
             if result is None:

@@ -3,9 +3,12 @@
 Output: [camera, row, column, BGR], normalised.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from math import ceil
+from typing import TYPE_CHECKING
 
 import numpy as np
 import PIL.Image
@@ -15,6 +18,9 @@ from bev_perception.errors import blamed_on
 from bev_perception.ops.crop import Crop
 from bev_perception.ops.program import Program
 from bev_perception.sensors.image import Image
+
+if TYPE_CHECKING:
+    from bev_perception.ops.gpu import Gpu
 
 Triple = tuple[float, float, float]
 _TILE = 32, 16
@@ -34,7 +40,7 @@ def preprocess_numpy(image: Image, crop: Crop, mean: Triple, std: Triple) -> Arr
 
 
 class Preprocess:
-    """Call `load` before each run of the program."""
+    """`load` what `stage` made before each run of the program."""
 
     def __init__(
         self, program: Program, cameras: int, size: tuple[int, int], mean: Triple, std: Triple
@@ -47,7 +53,7 @@ class Preprocess:
         from bev_perception.ops.device_image import SOURCE_FIELDS
         from bev_perception.ops.image_upload import ImageUpload
 
-        self._upload = ImageUpload(program.gpu, self._threads)
+        self._banks = {0: ImageUpload(program.gpu, self._threads)}
         self._sources = program.input((cameras, SOURCE_FIELDS), np.int64)
         plugin = program.gpu.plugin("preprocess", TILE_COLUMNS=_TILE[0], TILE_ROWS=_TILE[1])
         blocks = ceil(size[0] / _TILE[0]), ceil(size[1] / _TILE[1]), cameras
@@ -55,11 +61,14 @@ class Preprocess:
         arguments = self._sources.buffer, statistics, *size, self.output
         program.add(plugin.step("preprocess", blocks, _TILE, *arguments))
 
-    def load(self, images: Mapping[int, tuple[Image, Crop]]) -> None:
-        """By camera. The output of any other camera is zero. A bad image raises ImageError."""
+    def stage(self, images: Mapping[int, tuple[Image, Crop]], bank: int = 0) -> Array:
+        """By camera. The output of any other camera is zero. A bad image raises ImageError.
+
+        The result is valid until its bank of GPU memory is used again. Bank 0 is filled on the
+        program's stream, and each other on one of its own, so the program may be running.
+        """
         if self._gpu:
-            self._upload(images, self._sources.host)
-            return
+            return self._stage_on_gpu(self._gpu, images, bank)
         inputs = np.zeros(self.output.shape, np.float32)
 
         def fill(camera: int) -> None:
@@ -67,4 +76,17 @@ class Preprocess:
                 inputs[camera] = preprocess_numpy(*images[camera], *self._statistics)
 
         list(self._threads.map(fill, images))
-        Program.write(self.output, inputs)
+        return inputs
+
+    def load(self, staged: Array) -> None:
+        Program.write(self._sources.host if self._gpu else self.output, staged)
+
+    def _stage_on_gpu(self, gpu: Gpu, images: Mapping[int, tuple[Image, Crop]], bank: int) -> Array:
+        gpu.activate()
+        if bank not in self._banks:
+            self._banks[bank] = self._banks[0].beside()
+        sources = np.zeros_like(self._sources.host)
+        self._banks[bank](images, sources)
+        if bank:
+            self._banks[bank].gpu.wait()
+        return sources

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable, Collection
-from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -15,12 +14,13 @@ from bev_perception.errors import PerceptionError
 from bev_perception.messages.boxes import (
     DETECTED_OBJECTS,
     DETECTION_ARRAY,
+    New,
     detected_objects,
     detection_array,
 )
+from bev_perception.messages.markers import MARKER_ARRAY, marker_array
 from bev_perception.ros.diagnostics import Diagnostics
 from bev_perception.ros.lifecycle import ManagedNode
-from bev_perception.ros.markers import marker_array
 from bev_perception.ros.message_types import message_class, new_message
 from bev_perception.ros.rig_subscriptions import RigSubscriptions
 from bev_perception.ros.worker import NewestWorker
@@ -51,15 +51,13 @@ class BevDetJob:
         self._pipeline = Pipeline(detector, rig)
         self._diagnostics, self._history = Diagnostics(rig, detector.engine.name), "empty"
 
-        self._outputs: list[tuple[Any, Callable[[Detections], Any]]] = []
+        self._outputs: list[tuple[Any, Callable[[Detections, New], Any]]] = []
         if find_spec("autoware_perception_msgs"):
-            self._advertise(
-                "~/objects", DETECTED_OBJECTS, partial(detected_objects, new=new_message)
-            )
+            self._advertise("~/objects", DETECTED_OBJECTS, detected_objects)
         else:
             logger.warning("Install autoware_perception_msgs to get ~/objects")
-        self._advertise("~/detections", DETECTION_ARRAY, partial(detection_array, new=new_message))
-        self._advertise("~/markers", "visualization_msgs/msg/MarkerArray", marker_array)
+        self._advertise("~/detections", DETECTION_ARRAY, detection_array)
+        self._advertise("~/markers", MARKER_ARRAY, marker_array)
         self._worker = NewestWorker(self._detect, on_failure=node.report_now)
         self._inputs = RigSubscriptions(node, rig, self._submit)
 
@@ -90,7 +88,7 @@ class BevDetJob:
         arrivals, warnings = self._inputs.last_arrivals, self._pipeline.warnings
         return self._diagnostics.statuses(arrivals, warnings, history=self._history)
 
-    def _advertise(self, topic: str, kind: str, convert: Callable[[Detections], Any]) -> None:
+    def _advertise(self, topic: str, kind: str, convert: Callable[[Detections, New], Any]) -> None:
         self._outputs.append((self._node.create_publisher(message_class(kind), topic, 10), convert))
 
     def _submit(self, frame: Frame, arrival: float) -> None:
@@ -104,7 +102,7 @@ class BevDetJob:
             return
         for publisher, convert in self._outputs:
             if publisher.get_subscription_count():
-                publisher.publish(convert(outcome.detections))
+                publisher.publish(convert(outcome.detections, new_message))
         end, age = time.monotonic(), self._node.get_clock().now().nanoseconds - frame.stamp_ns
         self._diagnostics.time_frame(
             processing=end - start, latency=end - arrival, result_age=age / SECOND

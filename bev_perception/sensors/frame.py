@@ -31,6 +31,7 @@ class Frame:
     """Of the base frame above the ground, if known."""
     output: tuple[str, Transform] | None = None
     """Another frame in which results are wanted, and output_from_base."""
+    odom_frame_id: str = "odom"
 
     @property
     def present(self) -> dict[int, View]:

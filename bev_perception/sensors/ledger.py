@@ -72,8 +72,12 @@ class Ledger:
                 # A copy, because the error's traceback holds on to the images.
                 self.cameras[camera].fault = copy(reason)
 
+    def sets(self) -> Sets:
+        with self._lock:
+            waiting = self._received - self._published - self._dropped
+            return Sets(self._received, self._published, self._dropped, waiting)
+
     def snapshot(self) -> tuple[Sets, Counter[str]]:
         """The sets so far, and what has gone wrong how often."""
         with self._lock:
-            counts = self._received, self._published, self._dropped
-            return Sets(*counts, counts[0] - counts[1] - counts[2]), self._problems.copy()
+            return self.sets(), self._problems.copy()

@@ -136,7 +136,8 @@ class Rig:
         self.skew_ns = max(stamps) - stamp
         slots = [views.get(camera) for camera in range(len(self.topics))]
         since, height = self.placement.odometry.since_ns, self.placement.base_height(base, stamp)
-        return Frame(stamp, base, slots, odom_from_base, since, height, output)
+        odom = self.placement.odom_frame(base) if poses else ""
+        return Frame(stamp, base, slots, odom_from_base, since, height, output, odom)
 
     def _mounted_views(
         self, images: ImageSet, patient: bool

@@ -7,9 +7,9 @@ from bev_perception.bags.writer import write_bag
 from bev_perception.bevdet.config import read_config
 from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.engines.model_folder import DEMO_MODEL, ModelFolder
-from bev_perception.evaluation.bags import scored_replay
-from bev_perception.evaluation.metrics import match
-from bev_perception.evaluation.scorecard import Scorecard
+from bev_perception.evaluation.bags import BagJob, score_bag
+from bev_perception.evaluation.evaluation import Evaluation
+from bev_perception.evaluation.matching import matches as match
 from bev_perception.sensors.stamps import SECOND, stamp_ns
 from bev_perception.simulation.drive import START_NS
 from bev_perception.training.recipe import COMPACT
@@ -17,16 +17,16 @@ from test.simulated import messages, simulated_bag
 
 
 def scored(bag, engine="onnxruntime", **parameters):
-    scorecard = Scorecard(COMPACT)
-    list(scored_replay(bag, BevDetSettings(model="demo", engine=engine, **parameters), scorecard))
-    return scorecard
+    return Evaluation(
+        [score_bag(BagJob(bag, BevDetSettings(model="demo", engine=engine, **parameters)))]
+    )
 
 
 def speeds(scorecard):
     """The true and the reported speed of each confident box that has a velocity."""
-    truth, found = scorecard.boxes()
+    truth, found = scorecard.truth, scorecard.detections
     found = found[(found["score"] > 0.3) & ~np.isnan(found["velocity"][:, 0])]
-    matches = match(truth, found, 2.0)
+    [matches] = match(truth, found, [2.0])
     return [
         np.hypot(*boxes["velocity"].T)
         for boxes in (truth[matches[matches >= 0]], found[matches >= 0])

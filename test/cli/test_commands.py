@@ -1,11 +1,14 @@
 import json
 import os
 
+import numpy as np
 import pytest
 
+from bev_perception.bags.reader import Bag
 from bev_perception.bags.writer import write_bag
 from bev_perception.benchmark.agreement import recovered
 from bev_perception.bevdet.detector import Detector
+from bev_perception.messages.boxes import read_detected_objects
 from test.command import bev_perception
 from test.drives import Drive
 from test.results import as_records, read_jsonl
@@ -83,3 +86,33 @@ def test_bench_reports_both_sides_and_their_agreement(bag, small_model, engine, 
         assert f"{case['ms']:.2f} ms median" in result.stdout
         assert case["baseline_ms"] > case["baseline_after_preprocessing_ms"] > 0
         assert case["agreement"] >= 0.9
+
+
+def test_results_as_a_bag(bag, small_model, tmp_path):
+    replay = (
+        "replay",
+        bag,
+        "--model",
+        small_model(),
+        "--score-threshold",
+        0.05,
+        "--start-offset",
+        0.4,
+    )
+    outputs = "--out", tmp_path / "out", "--jsonl"
+    assert "overlap" in bev_perception(*replay, *outputs, tmp_path / "out/a.jsonl").stderr
+    assert "already exists" in bev_perception(*replay, "--out", bag).stderr
+    result = bev_perception(*replay, *outputs, tmp_path / "a.jsonl", without=BASE_INSTALL_LACKS)
+    assert result.returncode == 0, result.stderr
+    last = read_jsonl((tmp_path / "a.jsonl").read_text())[-1]
+    with Bag(tmp_path / "out") as written:
+        assert {written.count(topic) for topic in written.topics} == {3}
+        messages = dict(written.messages(written.topics))
+    boxes = list(read_detected_objects(messages["/bevdet4d/objects"]))
+    for field in ("center", "velocity"):
+        expected = [box[field] for box in last["boxes"]]
+        np.testing.assert_allclose([getattr(box, field) for box in boxes], expected, atol=1e-5)
+    clear, cube, *_ = messages["/bevdet4d/markers"].markers
+    assert (clear.action, cube.type, cube.pose.position.x) == (3, 1, boxes[0].center[0])
+    [pose] = messages["/tf"].transforms
+    assert (pose.header.frame_id, pose.child_frame_id) == ("odom", "base_link")

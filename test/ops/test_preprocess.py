@@ -30,7 +30,9 @@ def loaded(gpu, cameras, size):
 
     def run(images, crops=None):
         crops = crops or [image and Crop.bottom(image.size, size) for image in images]
-        preprocess.load({c: (image, crops[c]) for c, image in enumerate(images) if image})
+        preprocess.load(
+            preprocess.stage({c: (image, crops[c]) for c, image in enumerate(images) if image})
+        )
         program.run()
         return program.read(preprocess.output)
 

@@ -6,11 +6,12 @@ import pytest
 
 from bev_perception.bevdet.detections import Detections
 from bev_perception.messages.boxes import detected_objects
+from bev_perception.messages.markers import marker_array
 from bev_perception.ops.decode import BOX
 from bev_perception.ros.message_types import new_message
 from test.results import CLASSES
 
-messages = pytest.importorskip("bev_perception.ros.markers")
+pytest.importorskip("rclpy")
 
 BOXES = np.array(
     [
@@ -38,11 +39,11 @@ def test_autoware_gets_the_twist_in_the_objects_own_axes():
 
 
 def test_markers_replace_the_last_ones_and_show_only_known_motion():
-    clear, cube, arrow, cone = messages.marker_array(detections()).markers
+    clear, cube, arrow, cone = marker_array(detections(), new_message).markers
     assert (clear.action, cube.ns, cone.ns) == (clear.DELETEALL, "pedestrian", "traffic_cone")
     assert (arrow.pose.position, arrow.pose.orientation.w) == (cube.pose.position, 1)
     assert (arrow.points[1].x, arrow.points[1].y, cube.header.stamp.nanosec) == (1, 5, 4)
-    assert len(messages.marker_array(detections(False)).markers) == 3
+    assert len(marker_array(detections(False), new_message).markers) == 3
 
 
 @pytest.mark.parametrize(

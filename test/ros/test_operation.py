@@ -13,8 +13,10 @@ from lifecycle_msgs.srv import ChangeState, GetState
 from rcl_interfaces.srv import DescribeParameters, SetParameters
 from rclpy.parameter import Parameter
 
+from bev_perception.bags.writer import write_bag
 from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.messages.boxes import read_detected_objects
+from bev_perception.messages.typestore import blank
 from bev_perception.ros.process import CRASHED
 from bev_perception.ros.subscription import BEST_EFFORT, LATCHED, RELIABLE
 from bev_perception.sensors.stamps import stamp_ns
@@ -185,3 +187,20 @@ def test_six_raw_full_size_streams_at_30_hz_lose_nothing(start_node, gpu, policy
     print(f"{hertz:.2f} Hz", node.values(), [node.values(1 + c)["received"] for c in range(6)])
     assert [node.values(1 + camera)["received"] for camera in range(6)] == [str(drive.sets)] * 6
     assert node.results_heard == drive.sets
+
+
+def test_the_player_plays_a_bag_from_an_offset_on_simulated_time(start_node, small_model, tmp_path):
+    drive = Drive(sets=6)
+    command = START + 1500 * MS, "/cmd_vel", blank("geometry_msgs/msg/Twist")
+    bag = write_bag(tmp_path / "bag", sorted([*drive.messages(), command], key=lambda e: e[0]))
+    node = start_node(**settings(small_model, drive, use_sim_time=True))
+    player = start_node(script="player", bag=str(bag), start_offset=0.9, rate=2)
+    commands, objects = (
+        node.listen("/cmd_vel", "geometry_msgs/msg/Twist"),
+        node.received["/bevdet4d/objects"],
+    )
+    node.wait_until(lambda: player.process.poll() is not None)
+    assert (player.process.returncode, commands) == (0, []), player.log
+    assert [(stamp_ns(each) - START) // MS for each in objects] == [1000, 1500, 2000, 2500]
+    assert_same_boxes(expected_boxes(small_model(), drive)[-1], objects[-1])
+    assert 0 <= float(node.values()["result_age_ms"]) < 2000
