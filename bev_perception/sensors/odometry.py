@@ -1,7 +1,7 @@
 """The vehicle's poses, and since when they have been continuous."""
 
 from collections.abc import Sequence
-from math import acos
+from math import acos, dist
 
 import numpy as np
 
@@ -28,7 +28,10 @@ class Odometry:
 
     def poses(self, odom: str, base: str, stamps: Sequence[int]) -> list[Transform]:
         """odom_from_base at a set's exposures. It also brings `since_ns` up to date."""
-        poses = {stamp: self._tree.lookup(odom, base, stamp) for stamp in set(stamps)}
+        poses = {
+            stamp: self._tree.lookup(odom, base, stamp)
+            for stamp in sorted(set(stamps), reverse=True)
+        }
         first, last = min(stamps), max(stamps)
         if not 0 <= last - self._checked < _LOOK_BACK:
             self._checked = self.since_ns = last - _LOOK_BACK
@@ -66,11 +69,12 @@ class Odometry:
 
 def _jumps(first: Transform, second: Transform, third: Transform, step_ns: int) -> bool:
     """Whether two successive steps differ by more than a vehicle can make them."""
-    seconds, steps = step_ns / SECOND, (second[:3, 3] - first[:3, 3], third[:3, 3] - second[:3, 3])
-    speed = min(map(np.linalg.norm, steps)) / seconds
+    seconds, (a, b, c) = step_ns / SECOND, (pose[:3, 3].tolist() for pose in (first, second, third))
+    speed = min(dist(a, b), dist(b, c)) / seconds
     slack = _ACCELERATION * seconds**2
     allowed = _JUMP_METRES + _STAMP_JITTER * speed + slack
     turns = first[:3, :3].T @ second[:3, :3], second[:3, :3].T @ third[:3, :3]
     cosine = (np.vdot(*turns) - 1) / 2
     swerve = acos(min(max(cosine, -1), 1))
-    return bool(np.linalg.norm(steps[1] - steps[0]) > allowed or swerve > _JUMP_RADIANS + slack)
+    expected = [2 * near - far for far, near in zip(a, b, strict=True)]
+    return dist(c, expected) > allowed or swerve > _JUMP_RADIANS + slack

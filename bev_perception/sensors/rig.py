@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from bev_perception.arrays import Transform
@@ -44,6 +43,8 @@ class Rig:
         self.tf_state = "no set yet"
         self._waiting: deque[ImageSet] = deque()
         self._starting = True
+        self._mounted: tuple[str, dict[int, View], dict[int, InputError]] | None = None
+        """Of the first waiting set, which may be tried many times before its poses come."""
 
     def add_transforms(self, message: Any, *, static: bool) -> None:
         for transform in message.transforms:
@@ -73,10 +74,11 @@ class Rig:
                 return
             except InputError as error:
                 self.ledger.drop_set(error)
-                self._waiting.popleft()
-            else:
+                frame = None
+            self._waiting.popleft()
+            self._mounted = None
+            if frame:
                 self._starting = False
-                self._waiting.popleft()
                 yield frame
 
     def finish(self) -> Iterator[Frame]:
@@ -110,10 +112,12 @@ class Rig:
         for _ in self._waiting:
             self.ledger.drop_set(reason)
         self._waiting.clear()
-        self._starting = True
+        self._starting, self._mounted = True, None
 
     def _assemble(self, images: ImageSet, patient: bool) -> Frame:
-        base, views, faults = self._mounted_views(images, patient)
+        # At the start, TF may not yet show which frame is the base.
+        known = None if self._starting else self._mounted
+        base, views, faults = self._mounted = known or self._mounted_views(images, patient)
         stamps = [images[camera].stamp for camera in views or images]
         stamp = min(stamps)
         try:
@@ -132,7 +136,7 @@ class Rig:
             base_from_odom = inverse(odom_from_base)
             for (camera, view), pose in zip(views.items(), poses, strict=True):
                 moved = base_from_odom @ pose @ view.base_from_camera
-                views[camera] = replace(view, base_from_camera=moved)
+                views[camera] = View(view.image, view.intrinsics, moved)
         self.skew_ns = max(stamps) - stamp
         slots = [views.get(camera) for camera in range(len(self.topics))]
         since, height = self.placement.odometry.since_ns, self.placement.base_height(base, stamp)

@@ -3,17 +3,20 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from bev_perception.arrays import Array, Transform
+from bev_perception.arrays import Transform
 from bev_perception.errors import InputError, SetupError
 from bev_perception.sensors.poses import inverse
 from bev_perception.sensors.stamps import REWIND, SECOND, stamp_ns
 
 _KEEP = 10 * SECOND
 _LONGEST_GAP = SECOND
+_Pose = tuple[float, ...]
+"""A translation, and a unit quaternion x, y, z, w."""
 
 
 class TransformError(SetupError):
@@ -24,9 +27,8 @@ class TransformPendingError(TransformError):
     """The tree cannot answer yet, but the transform is still being published."""
 
 
-def _matrix(pose: Array) -> Transform:
-    """From a translation and a unit quaternion x, y, z, w."""
-    tx, ty, tz, x, y, z, w = pose.tolist()
+def _matrix(pose: _Pose) -> Transform:
+    tx, ty, tz, x, y, z, w = pose
     return np.array(
         [
             [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w), tx],
@@ -37,16 +39,15 @@ def _matrix(pose: Array) -> Transform:
     )
 
 
-def _between(before: Array, after: Array, fraction: float) -> Array:
-    # SciPy's Slerp takes ten times as long, and this runs for every image.
-    pose = before + fraction * (after - before)
-    cosine = float(before[3:] @ after[3:])
+def _between(before: _Pose, after: _Pose, fraction: float) -> _Pose:
+    # SciPy's Slerp takes many times as long, and this runs for every image.
+    pairs = list(zip(before, after, strict=True))
+    cosine = sum(a * b for a, b in pairs[3:])
     angle = max(math.acos(min(abs(cosine), 1.0)), 1e-9)
-    weight = math.copysign(1, cosine) * math.sin(fraction * angle)
-    pose[3:] = (math.sin((1 - fraction) * angle) * before[3:] + weight * after[3:]) / math.sin(
-        angle
-    )
-    return pose
+    early = math.sin((1 - fraction) * angle) / math.sin(angle)
+    late = math.copysign(math.sin(fraction * angle) / math.sin(angle), cosine)
+    position = [a + fraction * (b - a) for a, b in pairs[:3]]
+    return *position, *[early * a + late * b for a, b in pairs[3:]]
 
 
 @dataclass
@@ -55,9 +56,9 @@ class _Link:
     child: str
     static: bool
     stamps: list[int] = field(default_factory=list)
-    poses: list[Array] = field(default_factory=list)
+    poses: list[_Pose] = field(default_factory=list)
 
-    def add(self, stamp: int, pose: Array) -> None:
+    def add(self, stamp: int, pose: _Pose) -> None:
         if self.static or (self.stamps and stamp < self.stamps[-1] - REWIND):
             self.stamps, self.poses = [], []
         index = bisect_left(self.stamps, stamp)
@@ -75,7 +76,7 @@ class _Link:
             if after - before <= _LONGEST_GAP:
                 fraction = (stamp - before) / (after - before)
                 return _matrix(_between(self.poses[index - 1], self.poses[index], fraction))
-        if mounting and (self.poses[0] == self.poses[-1]).all():
+        if mounting and self.poses[0] == self.poses[-1]:
             return _matrix(self.poses[0])
         pending = 0 < stamp - self.stamps[-1] <= _LONGEST_GAP
         raise (TransformPendingError if pending else TransformError)(
@@ -83,24 +84,33 @@ class _Link:
         )
 
 
+_Chain = list[tuple[_Link, bool]]
+"""Links from the bottom up, and whether each is a mounting."""
+_Route = tuple[Transform | None, _Chain, _Chain]
+"""The result if it is static, and the ways up from the source and from the target."""
+
+
 class TransformTree:
     def __init__(self) -> None:
         self._link_above: dict[str, _Link] = {}
+        self._routes: dict[tuple[str, str, str], _Route] = {}
 
     def add(self, message: Any, *, static: bool) -> None:
         """Take a geometry_msgs/TransformStamped."""
         parent, child = message.header.frame_id.lstrip("/"), message.child_frame_id.lstrip("/")
         t, q = message.transform.translation, message.transform.rotation
-        pose = np.array([t.x, t.y, t.z, q.x, q.y, q.z, q.w])
         norm = math.hypot(q.x, q.y, q.z, q.w)
-        if not (np.isfinite(pose).all() and abs(norm - 1) < 0.01):
+        if not (math.isfinite(t.x + t.y + t.z) and abs(norm - 1) < 0.01):
             raise InputError(f"TF from {parent!r} to {child!r} has a NaN or no unit quaternion")
-        pose[3:] /= norm
+        pose = t.x, t.y, t.z, q.x / norm, q.y / norm, q.z / norm, q.w / norm
         link = self._link_above.get(child)
         if link is None or (link.parent, link.static) != (parent, static):
             if child in self.lineage(parent):
                 raise InputError(f"TF from {parent!r} to {child!r} closes a loop")
             link = self._link_above[child] = _Link(parent, child, static)
+            self._routes.clear()
+        if static:
+            self._routes.clear()
         link.add(stamp_ns(message), pose)
 
     def lineage(self, frame: str) -> list[str]:
@@ -119,20 +129,37 @@ class TransformTree:
 
         Links on /tf that do not move the `vehicle` are mountings. If constant, they always hold.
         """
+        key = target, source, vehicle
+        if key not in self._routes:
+            self._routes[key] = self._route(*key)
+        target_from_source, upward, downward = self._routes[key]
+        if target_from_source is not None:
+            return target_from_source
+        return _joined(upward, downward, stamp)
+
+    def _route(self, target: str, source: str, vehicle: str) -> _Route:
         above_target, above_source = self.lineage(target), self.lineage(source)
         if above_target[-1] != above_source[-1]:
             raise TransformError(
                 f"TF does not connect {source!r} to {target!r}: publish that transform"
             )
-        common_from_target, common_from_source = (
-            self._chain([frame for frame in own if frame not in other], stamp, vehicle)
-            for own, other in ((above_target, above_source), (above_source, above_target))
+        moving = self.lineage(vehicle) if vehicle else above_target + above_source
+        upward, downward = (
+            [(self._link_above[frame], frame not in moving) for frame in own if frame not in other]
+            for own, other in ((above_source, above_target), (above_target, above_source))
         )
-        return inverse(common_from_target) @ common_from_source
+        static = all(link.static for link, _ in upward + downward)
+        return _joined(upward, downward, 0) if static else None, upward, downward
 
-    def _chain(self, frames: list[str], stamp: int, vehicle: str) -> Transform:
-        top_from_bottom, moving = np.eye(4), self.lineage(vehicle) if vehicle else frames
-        for frame in frames:
-            link = self._link_above[frame].parent_from_child(stamp, mounting=frame not in moving)
-            top_from_bottom = link @ top_from_bottom
-        return top_from_bottom
+
+def _joined(upward: _Chain, downward: _Chain, stamp: int) -> Transform:
+    """Up from the source to the frame that it shares with the target, and down to that."""
+
+    def top_from_bottom(chain: _Chain) -> Transform:
+        links = [link.parent_from_child(stamp, mounting=mounting) for link, mounting in chain]
+        return reduce(np.matmul, reversed(links)) if links else np.eye(4)
+
+    common_from_source = top_from_bottom(upward)
+    return (
+        inverse(top_from_bottom(downward)) @ common_from_source if downward else common_from_source
+    )
