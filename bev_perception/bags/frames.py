@@ -1,18 +1,14 @@
 """Feeds a bag's messages to the same rig as the live node's."""
 
-import logging
 from collections.abc import Iterator
 from functools import partial
 
 from bev_perception.bags.cameras import find_cameras
+from bev_perception.bags.faults import refuse_misconfigured
 from bev_perception.bags.source import Source
-from bev_perception.errors import PerceptionError
 from bev_perception.sensors.frame import Frame
 from bev_perception.sensors.rig import Rig
 from bev_perception.sensors.settings import RigSettings
-
-logger = logging.getLogger(__name__)
-_ATTEMPTS = 3
 
 
 class BagFrames:
@@ -45,31 +41,5 @@ class BagFrames:
                 handle(message)
             yield from rig.frames()
             if topic == self.cameras[0].image:
-                self._refuse_misconfigured(_ATTEMPTS)
+                refuse_misconfigured(bag, rig.ledger)
         yield from rig.finish()
-
-    def report(self) -> list[str]:
-        """Log and return what went wrong, or raise it if the rig did not work."""
-        self.require_results()
-        for problem in self._problems():
-            logger.warning(problem)
-        return self._problems()
-
-    def require_results(self) -> None:
-        self._refuse_misconfigured(0)
-        if not self.rig.ledger.sets().published:
-            raise PerceptionError("\n  ".join([f"{self._bag} gave no frame:", *self._problems()]))
-
-    def _refuse_misconfigured(self, attempts: int) -> None:
-        """Results without a camera that never worked would pass for those of the whole rig."""
-        sets = self.rig.ledger.sets()
-        for account in self.rig.ledger.cameras:
-            if (
-                account.misconfigured
-                and not account.used
-                and sets.received - sets.waiting >= attempts
-            ):
-                raise PerceptionError(f"{self._bag}: {account.fault}")
-
-    def _problems(self) -> list[str]:
-        return [f"{problem} ({count}x)" for problem, count in self.rig.ledger.snapshot()[1].items()]

@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
-from itertools import chain, cycle
+from itertools import chain, cycle, repeat
 from typing import NamedTuple
 
+from bev_perception.bags.faults import final_problems, refuse_misconfigured
 from bev_perception.bags.frames import BagFrames
 from bev_perception.bags.reader import Bag
 from bev_perception.bags.truth import Truth
@@ -13,10 +14,12 @@ from bev_perception.bevdet.detections import Detections
 from bev_perception.bevdet.detector import Detector
 from bev_perception.bevdet.pipeline import Pipeline, Prepared
 from bev_perception.bevdet.settings import BevDetSettings
-from bev_perception.overlap import ahead
+from bev_perception.overlap import in_a_process, on_a_thread
 from bev_perception.sensors.frame import Frame
+from bev_perception.sensors.ledger import Ledger
 
 logger = logging.getLogger(__name__)
+_Pair = tuple[Frame, Detections | None]
 _BANKS = 1, 2
 """One holds the images in inference, and the other those being decoded."""
 
@@ -42,7 +45,7 @@ class Replay:
         truth: Truth | None = None,
         load: Callable[[str, int, str], Detector] = Detector.load,
     ) -> None:
-        self._settings, self._truth, self._load = settings, truth, load
+        self._bag, self._settings, self._truth, self._load = bag, settings, truth, load
         self._frames = BagFrames(bag, settings)
         self.rate = bag.rate(self._frames.cameras[0].image)
         self.problems: list[str] = []
@@ -55,32 +58,50 @@ class Replay:
 
     def __iter__(self) -> Generator[Result, None, None]:
         """Close it before the bag, if it has not ended."""
-        settings, frames, warnings = self._settings, self._frames, []
-        pairs = self._truth.paired(frames) if self._truth else ((frame, None) for frame in frames)
-        with ExitStack() as threads:
-            read = threads.enter_context(closing(ahead(pairs)))
+        settings, cameras = self._settings, self._frames.cameras
+        ledger = Ledger(len(cameras))  # The reading process keeps the rig's own.
+        with ExitStack() as stages:
+            received = stages.enter_context(closing(in_a_process(self._read())))
+            read = stages.enter_context(closing(on_a_thread(self._pairs(received))))
+            first = next(read)
             # Not sooner: a bag at fault should not first wait for an engine to build.
-            if first := next(read, None):
-                detector = self._load(settings.model, len(frames.cameras), settings.engine)
-                detector.history.clear()
-                pipeline = Pipeline(detector, frames.rig)
-                decoded = threads.enter_context(
-                    closing(ahead(_decoded(pipeline, chain([first], read))))
-                )
-                threshold = settings.score_threshold
-                inferred = ((pipeline.infer(ready, threshold), truth) for ready, truth in decoded)
-                for inference, truth in threads.enter_context(closing(ahead(inferred))):
-                    yield Result(*pipeline.finish(inference), truth)
-                warnings = pipeline.warnings
-        self.problems = warnings + frames.report()
+            detector = self._load(settings.model, len(cameras), settings.engine)
+            detector.history.clear()
+            pipeline, threshold = Pipeline(detector, ledger, cameras), settings.score_threshold
+            decoding = self._decoded(pipeline, ledger, chain([first], read))
+            decoded = stages.enter_context(closing(on_a_thread(decoding)))
+            inferred = ((pipeline.infer(ready, threshold), truth) for ready, truth in decoded)
+            for inference, truth in stages.enter_context(closing(on_a_thread(inferred))):
+                yield Result(*pipeline.finish(inference), truth)
+        problems = final_problems(self._bag, ledger, self.problems)
+        for problem in problems:
+            logger.warning(problem)
+        self.problems = pipeline.warnings + problems
 
+    def _read(self) -> Iterator[_Pair | list[str]]:
+        """The frames, and then the rig's problems."""
+        frames, ledger = self._frames, self._frames.rig.ledger
+        for frame, truth in (
+            self._truth.paired(frames) if self._truth else zip(frames, repeat(None))
+        ):
+            ledger.publish_set(list(frame.present))
+            yield frame, truth
+        yield final_problems(self._bag, ledger)
 
-def _decoded(
-    pipeline: Pipeline, pairs: Iterator[tuple[Frame, Detections | None]]
-) -> Iterator[tuple[Prepared, Detections | None]]:
-    banks = cycle(_BANKS)
-    bank = next(banks)
-    for frame, truth in pairs:
-        if prepared := pipeline.prepare(frame, bank):
-            yield prepared, truth
-            bank = next(banks)
+    def _pairs(self, items: Iterator[_Pair | list[str]]) -> Iterator[_Pair]:
+        for item in items:
+            if isinstance(item, list):
+                self.problems = item
+            else:
+                yield item
+
+    def _decoded(
+        self, pipeline: Pipeline, ledger: Ledger, pairs: Iterator[_Pair]
+    ) -> Iterator[tuple[Prepared, Detections | None]]:
+        banks = cycle(_BANKS)
+        bank = next(banks)
+        for frame, truth in pairs:
+            refuse_misconfigured(self._bag, ledger)
+            if prepared := pipeline.prepare(frame, bank):
+                yield prepared, truth
+                bank = next(banks)

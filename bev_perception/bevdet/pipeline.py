@@ -1,6 +1,7 @@
 """What the node and replay both do with a rig's frames: detect, track and place the boxes."""
 
 import logging
+from collections.abc import Sequence
 from time import perf_counter
 from typing import NamedTuple
 
@@ -10,8 +11,9 @@ from bev_perception.bevdet.rig_fit import base_height, rig_warnings
 from bev_perception.bevdet.tracker import Tracker
 from bev_perception.errors import ImageError
 from bev_perception.sensors.frame import Frame
+from bev_perception.sensors.ledger import Ledger
 from bev_perception.sensors.poses import level_pose
-from bev_perception.sensors.rig import Rig
+from bev_perception.sensors.topics import CameraTopics
 
 logger = logging.getLogger(__name__)
 
@@ -40,15 +42,16 @@ class Outcome(NamedTuple):
 
 
 class Pipeline:
-    def __init__(self, detector: Detector, rig: Rig) -> None:
-        self.detector, self._rig, self._tracker = detector, rig, Tracker()
+    def __init__(self, detector: Detector, ledger: Ledger, cameras: Sequence[CameraTopics]) -> None:
+        self.detector, self._ledger, self._tracker = detector, ledger, Tracker()
+        self._names = [camera.image for camera in cameras]
         self.warnings: list[str] = []
         """How the rig differs from that of training."""
         self._compared: set[int] = set()
         self._assumed_height = 0.0
 
     def process(self, frame: Frame, score_threshold: float) -> Outcome | None:
-        """None if no image was usable. Either way, the set is entered in the rig's ledger.
+        """None if no image was usable. Either way, the set is entered in the ledger.
 
         Replay runs its three steps on a thread each.
         """
@@ -64,9 +67,9 @@ class Pipeline:
                 inputs = self.detector.prepare(frame.grounded(height), bank)
                 return Prepared(frame, height, inputs, perf_counter() - start)
             except ImageError as error:
-                self._rig.ledger.drop_image(error.camera, error.cause)
+                self._ledger.drop_image(error.camera, error.cause)
                 frame = frame.without(error.camera)
-        self._rig.ledger.drop_set("no camera gave a usable image")
+        self._ledger.drop_set("no camera gave a usable image")
         return None
 
     def infer(self, prepared: Prepared, score_threshold: float) -> Inferred:
@@ -80,7 +83,7 @@ class Pipeline:
             found = found.seen_from(frame.frame_id, level_pose(0, (0, 0, -height)))
         found = self._tracker.identify(found, frame)
         placed = found.seen_from(*frame.output) if frame.output else found
-        self._rig.ledger.publish_set(list(frame.present))
+        self._ledger.publish_set(list(frame.present))
         return Outcome(frame, found, placed, seconds + perf_counter() - start)
 
     def _compare_with_training(self, frame: Frame) -> None:
@@ -88,9 +91,9 @@ class Pipeline:
         if frame.present.keys() <= self._compared:
             return
         self._compared.update(frame.present)
-        config, names = self.detector.config, [topics.image for topics in self._rig.topics]
+        config = self.detector.config
         self._assumed_height = base_height(frame, config)
-        for warning in rig_warnings(frame, config, names):
+        for warning in rig_warnings(frame, config, self._names):
             if warning not in self.warnings:
                 logger.warning(warning)
                 self.warnings = [*self.warnings, warning]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from math import atan, atan2, degrees
 from typing import Any
 
+from bev_perception.bags.faults import final_problems
 from bev_perception.bags.frames import BagFrames
 from bev_perception.bags.source import Source
 from bev_perception.bevdet.config import BevDetConfig
@@ -31,17 +32,17 @@ class Survey:
         self._views: dict[int, View] = {}
         self._posed = False
         last = deque(self._first_frames(), maxlen=1)
-        self._frames.require_results()
+        self._problems = final_problems(source, self._rig.ledger)
         self._frame = last[0]
 
     def findings(self, config: BevDetConfig | None) -> Iterator[Finding]:
         yield from map(self._camera, range(len(self._rig.topics)))
-        sets, problems = self._rig.ledger.snapshot()
+        sets = self._rig.ledger.sets()
         skew = f"{sets.published} were made, the last with {self._rig.skew_ns / 1e6:.0f} ms of skew"
         yield Finding("ok", "Sets", skew)
         yield Finding("ok" if self._posed else "warn", "TF", self._odometry())
-        for problem, count in problems.items():
-            yield Finding("warn", "Input", f"{problem} ({count}x)")
+        for problem in self._problems:
+            yield Finding("warn", "Input", problem)
         yield from self._transport()
         names = [topics.image for topics in self._rig.topics]
         for warning in rig_warnings(self._frame, config, names) if config else ():

@@ -48,7 +48,7 @@ class BevDetJob:
         self._node, self._settings = node, settings
         self._rig = rig = Rig(settings.camera_topics(), settings, live=True)
         detector = Detector.load(settings.model, len(rig.topics), settings.engine)
-        self._pipeline = Pipeline(detector, rig)
+        self._pipeline = Pipeline(detector, rig.ledger, rig.topics)
         self._diagnostics, self._history = Diagnostics(rig, detector.engine.name), "empty"
 
         self._outputs: list[tuple[Any, Callable[[Detections, New], Any]]] = []

@@ -85,4 +85,9 @@ def _lens(info: Any, topic: str, size: tuple[int, int], intrinsics: Array) -> Le
     if given.size > count or not np.isfinite(given).all():
         raise SetupError(f"{topic} holds a D that does not fit {model}: calibrate the camera")
     coefficients = np.pad(given, (0, count - given.size))
-    return Lens(size, tuple(intrinsics.ravel()), tuple(coefficients), equidistant=count == 4)
+    return Lens(
+        size,
+        tuple(intrinsics.ravel().tolist()),
+        tuple(coefficients.tolist()),
+        equidistant=count == 4,
+    )

@@ -1,7 +1,8 @@
 """Lens distortion, and where it has put each pixel of the pinhole picture."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -19,6 +20,9 @@ class Lens:
     """In OpenCV's order, which is also that of ROS."""
     equidistant: bool = False
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return _received, (self.size, self.intrinsics, self.coefficients, self.equidistant)
+
     @cached_property
     def maps(self) -> tuple[Array, Array]:
         """Whole source pixels [row, column, xy], and their 5-bit fractions as 32 * y + x."""
@@ -29,3 +33,9 @@ class Lens:
     def undistorted(self, pixels: Array) -> Array:
         """What the camera did not see is black."""
         return np.atleast_3d(cv2.remap(pixels, *self.maps, cv2.INTER_LINEAR))
+
+
+@lru_cache(maxsize=32)
+def _received(*fields: Any) -> Lens:
+    """Frames from another process share their lenses, so that the maps are made once."""
+    return Lens(*fields)

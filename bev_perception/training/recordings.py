@@ -15,6 +15,7 @@ import numpy as np
 from tqdm import tqdm
 
 from bev_perception.arrays import Array, Transform
+from bev_perception.bags.faults import final_problems
 from bev_perception.bags.frames import BagFrames
 from bev_perception.bags.reader import Bag
 from bev_perception.bags.truth import Truth
@@ -99,7 +100,8 @@ def _prepare_one(
             geometry = frame.odom_from_base, rig.descriptors(), rig.base_from_frustum()
             samples.append(Sample(frame.stamp_ns, *geometry, boxes))
             cameras = [TrainedCamera.of(*each) for each in framed]
-        frames.report()
+        for problem in final_problems(bag, frames.rig.ledger):
+            logger.warning(problem)
     if not samples:
         raise PerceptionError(f"{source} has no whole set with ground truth within 50 ms of it")
     return Recording(file, samples, truth.other_classes, cameras)

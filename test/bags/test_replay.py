@@ -1,4 +1,5 @@
 import sqlite3
+import time
 import tracemalloc
 from contextlib import closing
 
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 
 from bev_perception.bags.cameras import find_cameras
+from bev_perception.bags.frames import BagFrames
 from bev_perception.bags.reader import Bag
 from bev_perception.bags.replay import Replay
 from bev_perception.bags.writer import write_bag
@@ -91,13 +93,17 @@ def test_each_camera_is_found_once(tmp_path):
 
 @pytest.mark.parametrize("storage", ["MCAP", "SQLITE3"])
 def test_memory_does_not_grow_with_the_bag(small_model, tmp_path, storage):
-    def peak(sets):
-        path = write_bag(tmp_path / f"{sets}", Drive(sets, raw=True).messages(), storage)
+    def held(stream):
+        """After 25 and after 140 items, once every stage has run as far ahead as it may."""
         tracemalloc.start()
-        assert sum(1 for _ in replay(path, small_model())) == sets
-        _, most = tracemalloc.get_traced_memory()
+        for index, _ in enumerate(stream):
+            if index in (25, 140):
+                time.sleep(0.5)
+                yield tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
-        return most
 
-    small_model()
-    assert peak(150) < 1.05 * peak(25)
+    path = write_bag(tmp_path / "bag", Drive(150, raw=True).messages(), storage)
+    with Bag(path) as bag:  # Replay reads in another process, which is not traced from here.
+        for stream in (BagFrames(bag, BevDetSettings()), replay(path, small_model())):
+            early, late = held(stream)
+            assert late - early < 3 * 320 * 180 * 3  # One set of images.

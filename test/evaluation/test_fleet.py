@@ -87,8 +87,10 @@ def test_ray_gives_the_same_result_though_a_worker_is_killed(
     def worker_in_mid_bag():
         for child in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):
-                if "_attempt" in " ".join(child.cmdline()) and any(
-                    f.path.endswith(".mcap") for f in child.open_files()
+                if (
+                    "_attempt" in " ".join(child.cmdline())
+                    and child.children()
+                    and any(f.path.endswith(".mcap") for f in child.open_files())
                 ):
                     return child.pid
         return None
