@@ -2,14 +2,14 @@
 
 import gc
 import multiprocessing
+import os
 import pickle
 import signal
-import socket
-import struct
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from itertools import accumulate, pairwise
+from contextlib import ExitStack, suppress
+from itertools import cycle
+from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,10 +17,10 @@ import numpy as np
 from bev_perception.errors import PerceptionError
 
 Item = TypeVar("Item")
+_SLOTS = 4
+"""Files in memory, each for one item. A pipe would make the two processes wait for each other."""
 _LARGE = 1 << 18
-"""Arrays of more bytes are sent beside the pickle, which saves copying them."""
-_HEADER = struct.Struct("64Q")
-"""The sizes of a message's parts."""
+"""Arrays of more bytes go beside the pickle, which saves copying them."""
 
 
 def on_a_thread(items: Iterable[Item]) -> Generator[Item, None, None]:
@@ -35,62 +35,70 @@ def on_a_thread(items: Iterable[Item]) -> Generator[Item, None, None]:
 
 def in_a_process(items: Iterable[Item]) -> Generator[Item, None, None]:
     """The same items, made by a fork of this process, for work that would hog the GIL."""
-    ours, theirs = socket.socketpair()
-    child = multiprocessing.get_context("fork").Process(target=_produce, args=(items, theirs, ours))
-    child.daemon = True
-    with ours:
-        with theirs:
-            child.start()
-        try:
-            while (item := _receive(ours)) is not None:
-                if isinstance(item, Exception):
-                    raise item
-                yield item
-        finally:
-            child.kill()
-            child.join()
+    with ExitStack() as stack:
+        slots = [os.memfd_create("bev_perception") for _ in range(_SLOTS)]
+        for slot in slots:
+            stack.callback(os.close, slot)
+        ours, theirs = map(stack.enter_context, multiprocessing.Pipe())
+        fork = multiprocessing.get_context("fork")
+        child = fork.Process(target=_produce, args=(items, slots, theirs, ours), daemon=True)
+        child.start()
+        stack.callback(child.join)
+        stack.callback(child.kill)
+        theirs.close()
+        for slot in cycle(slots):
+            try:
+                item = _load(slot, ours.recv())
+                ours.send_bytes(b"free")
+            except (EOFError, ConnectionError) as error:
+                raise PerceptionError("the process that reads the input was killed") from error
+            if isinstance(item, Exception):
+                raise item
+            if item is None:
+                return
+            yield item
 
 
-def _produce(items: Iterable[object], line: socket.socket, other_end: socket.socket) -> None:
+def _produce(
+    items: Iterable[object], slots: list[int], line: Connection, other: Connection
+) -> None:
     gc.freeze()  # The parent's garbage may hold GPU memory, which is not this process's to free.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    other_end.close()
-    with suppress(ConnectionError):
-        try:
-            for item in items:
-                _send(line, item)
-            _send(line, None)
-        except Exception as error:
-            _send(line, error)
+    other.close()
+    with suppress(EOFError, ConnectionError):
+        for index, item in enumerate(_with_ending(items)):
+            if index >= _SLOTS:
+                line.recv_bytes()
+            line.send(_store(slots[index % _SLOTS], item))
+        while True:  # Until the parent has taken it all.
+            line.recv_bytes()
 
 
-def _send(line: socket.socket, item: object) -> None:
+def _with_ending(items: Iterable[object]) -> Iterator[object]:
+    try:
+        yield from items
+        yield None
+    except Exception as error:
+        yield error
+
+
+def _store(slot: int, item: object) -> list[int]:
+    """Returns the sizes of the parts."""
     large: list[memoryview] = []
 
     def stays_inside(buffer: pickle.PickleBuffer) -> bool:
-        if buffer.raw().nbytes > _LARGE and len(large) < 63:
+        if buffer.raw().nbytes > _LARGE:
             large.append(buffer.raw())
-            return False
-        return True
+        return buffer.raw().nbytes <= _LARGE
 
     parts = [memoryview(pickle.dumps(item, 5, buffer_callback=stays_inside)), *large]
-    line.sendall(_HEADER.pack(*map(len, parts), *[0] * (64 - len(parts))))
-    for part in parts:
-        line.sendall(part)
+    sizes = [len(part) for part in parts]
+    if os.pwritev(slot, parts, 0) < sum(sizes):
+        return _store(slot, PerceptionError("a set of images may hold 2 GB"))
+    return sizes
 
 
-def _receive(line: socket.socket) -> Any:
-    ends = list(accumulate(filter(None, _HEADER.unpack(_exactly(line, _HEADER.size))), initial=0))
-    data = _exactly(line, ends[-1])
-    first, *large = (data[start:end] for start, end in pairwise(ends))
-    return pickle.loads(first, buffers=large)
-
-
-def _exactly(line: socket.socket, size: int) -> memoryview:
-    rest = data = np.empty(size, np.uint8).data
-    while rest:
-        # Waiting for all of it takes the GIL once, and not for each few kilobytes.
-        if not (count := line.recv_into(rest, len(rest), socket.MSG_WAITALL)):
-            raise PerceptionError("the process that reads the input was killed")
-        rest = rest[count:]
-    return data
+def _load(slot: int, sizes: list[int]) -> Any:
+    parts = [np.empty(size, np.uint8).data for size in sizes]
+    os.preadv(slot, parts, 0)
+    return pickle.loads(parts[0], buffers=parts[1:])
