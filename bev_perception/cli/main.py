@@ -32,6 +32,7 @@ def main() -> None:
     logger = logging.getLogger("bev_perception")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Unwinding removes half-written output.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

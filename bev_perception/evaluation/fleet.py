@@ -56,7 +56,7 @@ def score_fleet(
         if isinstance(outcome, Scorecard):
             outcome.save(files[job])
         if len(files) > 1:
-            verdict = f"failed: {outcome}" if isinstance(outcome, str) else "is scored"
+            verdict = "failed" if isinstance(outcome, str) else "is scored"
             logger.info("[%d/%d] %s %s", len(outcomes), len(files), job.path, verdict)
     cards = [card for job in jobs if isinstance(card := outcomes[job], Scorecard)]
     failures = {str(job.path): why for job in jobs if isinstance(why := outcomes[job], str)}

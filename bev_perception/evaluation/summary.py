@@ -44,4 +44,4 @@ def caveats(metrics: dict[str, Any]) -> Iterator[str]:
             f"{metrics['unpaired_truth']} of truth"
         )
     for name, cause in metrics["failed_inputs"].items():
-        yield f"Failed, and not scored: {name}: {cause}"
+        yield "Failed, and not scored: " + (cause if name in cause else f"{name}: {cause}")

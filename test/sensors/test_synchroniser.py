@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import accumulate, cycle, islice
 
 import pytest
 from hypothesis import given, settings
@@ -110,3 +111,11 @@ def test_one_wrong_stamp_disturbs_at_most_two_sets(wrong_ms):
     sets, _ = run(6, images)
     assert all(99 not in found.values() for found in sets)
     assert sum(whole not in sets for whole in by_sweep(staggered(30))) <= 2
+
+
+@pytest.mark.parametrize("patience", [0, 1000 * MS])
+@pytest.mark.parametrize("phase", range(3))
+def test_twelve_of_a_lidars_twenty_turns_as_in_nuscenes(phase, patience):
+    starts = accumulate(islice(cycle([100, 100, 50]), phase, 60), initial=0)
+    images = [(c, start + 8.5 * c, sweep) for sweep, start in enumerate(starts) for c in range(6)]
+    assert run(6, images, patience)[0] == by_sweep(images)
