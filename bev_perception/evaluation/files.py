@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
@@ -60,7 +61,9 @@ def score_files(truth_path: Path, found_path: Path, classes: Sequence[str] | Non
     truth, found = _read(truth_path, scored=False), _read(found_path, scored=True)
     if len(frame_ids := truth.frame_ids | found.frame_ids) > 1:
         raise PerceptionError(f"the boxes must be in one frame, not in {sorted(frame_ids)}")
-    classes = list(classes or (CLASSES if {*truth.labels} <= {*CLASSES} else sorted(truth.labels)))
+    classes = list(
+        classes or (CLASSES if {*truth.labels} <= {*CLASSES} else sorted({*truth.labels}))
+    )
     if truth.labels and not {*truth.labels} & {*classes}:
         raise PerceptionError(f"{truth_path} labels none of {', '.join(classes)}")
 
@@ -138,7 +141,15 @@ def _read(path: Path, *, scored: bool) -> _File:
     ordered = np.sort(stamps)
     if len(twice := ordered[1:][np.diff(ordered) <= 2 * _SAME_INSTANT]):
         raise PerceptionError(f"{path} has two frames within 2 ms of stamp_ns {twice[0]}")
-    return _File(np.array(stamps), frame_ids, list(labels), np.concatenate(arrays), latencies)
+    return _File(
+        np.array(stamps), frame_ids, list(map(_spelt, labels)), np.concatenate(arrays), latencies
+    )
+
+
+def _spelt(label: str) -> str:
+    """The names of nuScenes are known in any case."""
+    label = normalize("NFKC", label).strip()
+    return label.lower() if label.lower() in CLASSES else label
 
 
 def _fill(array: Array, boxes: list[_Box], labels: dict[str, int]) -> None:
@@ -151,7 +162,7 @@ def _fill(array: Array, boxes: list[_Box], labels: dict[str, int]) -> None:
         numbers[:, 7:],
     )
     array["yaw"], array["score"] = numbers[:, 6], np.array([b.get("score") for b in boxes], float)
-    array["label"] = [labels.setdefault(box["label"].strip(), len(labels)) for box in boxes]
+    array["label"] = [labels.setdefault(box["label"], len(labels)) for box in boxes]
     array["attribute"] = [attribute_code(box.get("attribute") or "") for box in boxes]
 
 

@@ -2,7 +2,9 @@
 
 import logging
 import os
+import socket
 from collections.abc import Iterator, Sequence
+from urllib.parse import urlsplit
 
 import ray
 
@@ -20,9 +22,12 @@ def on_ray(address: str, jobs: Sequence[BagJob]) -> Iterator[tuple[BagJob, Outco
         return
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
+        if (place := urlsplit(address if "//" in address else f"//{address}")).port:
+            # Ray itself would keep trying for many minutes.
+            socket.create_connection((place.hostname, place.port), timeout=10).close()
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError) as error:
-        raise PerceptionError(f"no Ray cluster answers at {address}: {error}") from error
+    except (OSError, ValueError) as error:
+        raise PerceptionError(f"cannot use the Ray cluster at {address}: {error}") from error
     try:
         wants_gpu = jobs[0].settings.engine != EngineName.ONNXRUNTIME
         gpus = int(wants_gpu and bool(ray.cluster_resources().get("GPU")))

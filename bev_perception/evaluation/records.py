@@ -1,6 +1,7 @@
 """Boxes as the records that are scored, and the ranges within which they count."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from zlib import crc32
 
 import numpy as np
@@ -26,6 +27,7 @@ _RANGES = {"barrier": 30, "traffic_cone": 30, "bicycle": 40, "motorcycle": 40, "
 LONGEST_RANGE = 50
 
 
+@lru_cache
 def attribute_code(name: str) -> int:
     """The same in every process, and zero for none."""
     return crc32(name.encode())

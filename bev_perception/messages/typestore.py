@@ -1,6 +1,7 @@
 """Messages without ROS."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,19 +24,25 @@ def typestore() -> Typestore:
 
 def blank(kind: str) -> Any:
     """A message of zeros and empty sequences."""
-    _, fields = typestore().fielddefs[kind]
-    return typestore().types[kind](*(_zero(*description) for _, description in fields))
+    return _maker(kind)()
 
 
-def _zero(node: Nodetype, detail: Any) -> Any:
+@cache
+def _maker(kind: str) -> Callable[[], Any]:
+    message, (_, fields) = typestore().types[kind], typestore().fielddefs[kind]
+    makers = [_field_maker(*description) for _, description in fields]
+    return lambda: message(*[make() for make in makers])
+
+
+def _field_maker(node: Nodetype, detail: Any) -> Callable[[], Any]:
     if node == Nodetype.NAME:
-        return blank(detail)
+        return _maker(detail)
     if node == Nodetype.BASE:
-        return {"string": "", "bool": False}.get(detail[0], 0)
+        return str if detail[0] == "string" else bool if detail[0] == "bool" else int
     (element_node, element), length = detail
     if element_node == Nodetype.NAME:
-        return []
-    return np.zeros(length if node == Nodetype.ARRAY else 0, element[0])
+        return list
+    return partial(np.zeros, length if node == Nodetype.ARRAY else 0, element[0])
 
 
 def serialised(message: Any, kind: str = "") -> bytes:

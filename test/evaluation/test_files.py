@@ -64,7 +64,9 @@ def test_faults_are_named(tmp_path, line, cause):
 
 def test_a_file_saved_on_windows_and_one_that_is_cut(tmp_path):
     truth, found = write(tmp_path / "t", {0: [box(1)], 100: []}), tmp_path / "f"
-    found.write_bytes(truth.read_text().replace("\n", "\r\n\r\n").encode("utf-8-sig"))
+    found.write_bytes(
+        truth.read_text().replace("\n", "\r\n\r\n").replace("car", "Car ").encode("utf-8-sig")
+    )
     assert len(score_files(truth, found, None).detections) == 1
     found.write_text(truth.read_text()[:-5])
     with pytest.raises(PerceptionError, match="line 2"):

@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -60,6 +61,16 @@ def test_an_interrupted_run_resumes_and_a_change_is_scored_again(bags, tmp_path)
     again, _ = score_fleet(jobs, tmp_path, watched)
     assert asked == [[bags[2]], [bags[0]]]
     assert again[0].detections.tobytes() == resumed[0].detections.tobytes()
+
+
+def test_an_address_without_a_cluster_is_refused_at_once(bags, tmp_path):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = "{}:{}".format(*unheard.getsockname())
+        result = bev_perception(
+            "eval", *bags, "--model", "demo", "--out", tmp_path, "--ray-address", address
+        )
+    assert f"cannot use the Ray cluster at {address}" in result.stderr
 
 
 @pytest.fixture
