@@ -17,7 +17,8 @@ test: $(TEST_ENVIRONMENT)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VENV)/bin/python -m pytest -p xdist -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
+		$(VENV)/bin/python -m pytest -p xdist -n 2 --dist loadfile
 
 $(VENV)/has-package: setup.cfg setup.py
 	$(PYTHON) -m venv $(VENV_OPTIONS) $(VENV)

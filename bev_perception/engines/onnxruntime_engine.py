@@ -23,8 +23,8 @@ class OnnxRuntimeEngine:
         self, stage: Stage, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]
     ) -> Step:
         options = onnxruntime.SessionOptions()
-        # Stages take turns, and a spinning thread pool would take cores from the next one.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # A spinning thread pool would take cores from the other stages, and from decoding.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
             session = onnxruntime.InferenceSession(
                 stage.onnx_path, options, providers=["CPUExecutionProvider"]

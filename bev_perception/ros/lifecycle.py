@@ -72,7 +72,9 @@ class ManagedNode(LifecycleNode, Generic[Settings]):
         return self._attempt(lambda: self._set_active(False))
 
     def on_cleanup(self, _: object) -> TransitionCallbackReturn:
-        return self._attempt(self._release)
+        result = self._attempt(self._release)
+        gc.collect()  # The job's callbacks hold its model in a cycle.
+        return result
 
     on_shutdown = on_cleanup
 

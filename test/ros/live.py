@@ -103,6 +103,8 @@ class LiveNode:
         if service not in self._clients:
             self._clients[service] = self.peer.create_client(kind, f"/bevdet4d/{service}")
             self.wait_until(self._clients[service].service_is_ready)
+            self.next_report()  # A request is lost unless the node has found the client too.
+            self.spin(1)
         future = self._clients[service].call_async(kind.Request(**request))
         self.wait_until(future.done)
         return future.result()
