@@ -2,7 +2,7 @@
 
 import logging
 
-from bev_perception.bags.source import Source
+from bev_perception.bags.source import CAMERA_INFO, IMAGES, Source
 from bev_perception.errors import PerceptionError
 from bev_perception.sensors.encodings import is_depth
 from bev_perception.sensors.settings import MAX_CAMERAS, RigSettings
@@ -12,8 +12,8 @@ logger = logging.getLogger(__name__)
 
 
 def find_cameras(bag: Source, settings: RigSettings) -> list[CameraTopics]:
-    images = bag.topics_of_type("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
-    infos = bag.topics_of_type("sensor_msgs/msg/CameraInfo")
+    images = bag.topics_of_type(*IMAGES)
+    infos = bag.topics_of_type(CAMERA_INFO)
     if settings.image_topics:
         return [
             CameraTopics(

@@ -5,7 +5,7 @@ from functools import partial
 
 from bev_perception.bags.cameras import find_cameras
 from bev_perception.bags.faults import refuse_misconfigured
-from bev_perception.bags.source import Source
+from bev_perception.bags.source import Source, transform_topics
 from bev_perception.sensors.frame import Frame
 from bev_perception.sensors.rig import Rig
 from bev_perception.sensors.settings import RigSettings
@@ -22,13 +22,10 @@ class BagFrames:
 
     def __iter__(self) -> Iterator[Frame]:
         bag, rig = self._bag, self.rig
-        handlers = {
-            topic: [partial(rig.add_transforms, static=topic.endswith("/tf_static"))]
-            for topic in bag.topics_of_type("tf2_msgs/msg/TFMessage")
-            if topic.endswith(("/tf", "/tf_static"))
-        }
+        is_static = transform_topics(bag)
+        handlers = {t: [partial(rig.add_transforms, static=is_static[t])] for t in is_static}
         # What is sent only once may have been recorded after the first images.
-        for _, message in bag.messages([t for t in handlers if t.endswith("/tf_static")]):
+        for _, message in bag.messages([topic for topic in is_static if is_static[topic]]):
             rig.add_transforms(message, static=True)
         for index, camera in enumerate(self.cameras):
             rig.add_info(index, next(bag.messages([camera.info]))[1])

@@ -3,7 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -12,12 +12,12 @@ from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
 
 from bev_perception.bags.files import storage_files, unpacked
+from bev_perception.bags.source import CAMERA_INFO, TF
 from bev_perception.errors import PerceptionError
 from bev_perception.messages.typestore import typestore
 from bev_perception.sensors.stamps import SECOND
 
 logger = logging.getLogger(__name__)
-TF, CAMERA_INFO = "tf2_msgs/msg/TFMessage", "sensor_msgs/msg/CameraInfo"
 _RENAMED = {"tf/msg/tfMessage": TF}
 _MCAP_MAGIC, _ZSTD_MAGIC = b"\x89MCAP0\r\n", b"\x28\xb5\x2f\xfd"
 
@@ -32,11 +32,8 @@ class Bag:
         """What was wrong with the recording."""
         with ExitStack() as stack, self._reading():
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bag-")))
-            readable = [each for file in files for each in self._readable(file, scratch)]
-            if not readable:
-                raise PerceptionError(f"{self} holds no whole message")
-            # Humble's sqlite3 bags hold no message definitions.
-            self._reader = stack.enter_context(AnyReader(readable, default_typestore=typestore()))
+            self._reader = self._open({file: unpacked(file, scratch) for file in files})
+            stack.callback(self._reader.close)
             if not self._reader.message_count:
                 raise PerceptionError(f"{self} holds no whole message")
             self.start_ns = self._reader.start_time + round(start_offset * SECOND)
@@ -93,9 +90,19 @@ class Bag:
             return SimpleNamespace(**{name.lower(): value for name, value in vars(message).items()})
         return message
 
-    def _readable(self, file: Path, scratch: Path) -> Iterator[Path]:
-        """The file, or what is whole of it, if anything."""
-        plain = unpacked(file, scratch)
+    def _open(self, files: dict[Path, Path]) -> AnyReader:
+        """Takes each file with its unpacked form."""
+        # Opening may scan a whole file, so they are tried one by one only after a failure.
+        if not any(map(_has_unmerged_log, files)):
+            with suppress(Exception):
+                return _opened(list(files.values()))
+        readable = [each for pair in files.items() for each in self._readable(*pair)]
+        if not readable:
+            raise PerceptionError(f"{self} holds no whole message")
+        return _opened(readable)
+
+    def _readable(self, file: Path, plain: Path) -> Iterator[Path]:
+        """The unpacked file, or what is whole of it, if anything."""
         with plain.open("rb") as opened:
             start = opened.read(25)
         if start.startswith(_MCAP_MAGIC) and len(start) == 25 and start[17:] != b"\4\0\0\0ros2":
@@ -103,8 +110,7 @@ class Bag:
                 f"{file} is an MCAP file, but not a ROS 2 bag, and `ros2 bag play` cannot play it "
                 "either. If nuscenes2mcap made it, make bags with `bev-perception convert` instead"
             )
-        log = Path(f"{file.resolve()}-wal")
-        if not (log.exists() and log.stat().st_size) and _opens(plain):
+        if not _has_unmerged_log(file) and _opens(plain):
             yield plain
             return
         if start.strip(b"\0") and not start.startswith((_MCAP_MAGIC, b"SQLite format", b"#ROSBAG")):
@@ -123,6 +129,18 @@ class Bag:
             raise
         except Exception as error:  # Each storage and compression library has its own.
             raise PerceptionError(f"{self.path} cannot be read as a rosbag: {error}") from error
+
+
+def _opened(files: list[Path]) -> AnyReader:
+    # Humble's sqlite3 bags hold no message definitions.
+    reader = AnyReader(files, default_typestore=typestore())
+    reader.open()
+    return reader
+
+
+def _has_unmerged_log(file: Path) -> bool:
+    log = Path(f"{file.resolve()}-wal")
+    return log.exists() and log.stat().st_size > 0
 
 
 def _opens(file: Path) -> bool:

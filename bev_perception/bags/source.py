@@ -3,6 +3,9 @@
 from collections.abc import Collection, Iterator
 from typing import Any, Protocol
 
+TF, CAMERA_INFO = "tf2_msgs/msg/TFMessage", "sensor_msgs/msg/CameraInfo"
+IMAGES = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
+
 
 class Source(Protocol):
     """`str` gives its name, for messages."""
@@ -20,3 +23,9 @@ class Source(Protocol):
 
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, Any]]:
         """Each topic and message, in the order of recording."""
+
+
+def transform_topics(source: Source) -> dict[str, bool]:
+    """/tf and /tf_static in any namespace, and whether each is static."""
+    topics = (t for t in source.topics_of_type(TF) if t.endswith(("/tf", "/tf_static")))
+    return {topic: topic.endswith("/tf_static") for topic in topics}

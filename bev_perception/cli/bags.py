@@ -87,11 +87,9 @@ def convert(
     from bev_perception.bags.writer import write_bag
     from bev_perception.nuscenes.convert import Release
 
+    wanted, failed = (scenes or "").replace(",", " ").split(), []
     try:
-        release, failed = (
-            Release(root.expanduser(), version, (scenes or "").replace(",", " ").split()),
-            [],
-        )
+        release = Release(root.expanduser(), version, wanted)
     except KeyError as error:
         raise PerceptionError(
             f"the tables in {root} do not fit together: {error} is unknown"

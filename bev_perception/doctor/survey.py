@@ -7,7 +7,7 @@ from typing import Any
 
 from bev_perception.bags.faults import final_problems
 from bev_perception.bags.frames import BagFrames
-from bev_perception.bags.source import Source
+from bev_perception.bags.source import Source, transform_topics
 from bev_perception.bevdet.config import BevDetConfig
 from bev_perception.bevdet.rig_fit import rig_warnings
 from bev_perception.doctor.finding import Finding
@@ -30,7 +30,7 @@ class Survey:
         self._frames = BagFrames(source, settings)
         self._rig = self._frames.rig
         self._views: dict[int, View] = {}
-        self._posed = False
+        self._odom_frame = ""
         last = deque(self._first_frames(), maxlen=1)
         self._problems = final_problems(source, self._rig.ledger)
         self._frame = last[0]
@@ -40,7 +40,7 @@ class Survey:
         sets = self._rig.ledger.sets()
         skew = f"{sets.published} were made, the last with {self._rig.skew_ns / 1e6:.0f} ms of skew"
         yield Finding("ok", "Sets", skew)
-        yield Finding("ok" if self._posed else "warn", "TF", self._odometry())
+        yield Finding("ok" if self._odom_frame else "warn", "TF", self._odometry())
         for problem in self._problems:
             yield Finding("warn", "Input", problem)
         yield from self._transport()
@@ -53,8 +53,8 @@ class Survey:
         found: dict[str, Any] = {"image_topics": [c.image for c in cameras], "base_frame": base}
         if any(camera.info != sibling_info_topic(camera.image) for camera in cameras):
             found["info_topics"] = [camera.info for camera in cameras]
-        if self._posed:
-            found["odom_frame"] = self._rig.placement.odom_frame(base)
+        if self._odom_frame:
+            found["odom_frame"] = self._odom_frame
         return found
 
     def _first_frames(self) -> Iterator[Frame]:
@@ -71,7 +71,7 @@ class Survey:
                     frame = frame.without(camera)
             if frame.present:
                 self._rig.ledger.publish_set(list(frame.present))
-                self._posed |= frame.odom_from_base is not None
+                self._odom_frame = frame.odom_frame_id or self._odom_frame
                 yield frame
             else:
                 self._rig.ledger.drop_set("no camera gave a usable image")
@@ -94,9 +94,9 @@ class Survey:
         return Finding("ok", topics.image, text)
 
     def _odometry(self) -> str:
-        if not self._posed:
+        if not self._odom_frame:
             return f"velocities will be unknown: {self._rig.tf_state}"
-        return f"{self._frame.frame_id} moves in {self.parameters()['odom_frame']}"
+        return f"{self._frame.frame_id} moves in {self._odom_frame}"
 
     def _transport(self) -> Iterator[Finding]:
         source, set_bytes = self._source, 0
@@ -109,7 +109,7 @@ class Survey:
         if set_bytes > SEGMENT_BYTES:
             remedy = f"raise segment_size in a copy of the profile, or use {COMPRESSED} topics"
             yield Finding("warn", "DDS", f"a set holds {set_bytes >> 20} MiB: {remedy}")
-        for topic in source.topics_of_type("tf2_msgs/msg/TFMessage"):
-            if topic.endswith(("/tf", "/tf_static")) and topic.count("/") > 1:
+        for topic in transform_topics(source):
+            if topic.count("/") > 1:
                 remedy = f"remap the node's /{topic.rpartition('/')[2]} to it"
                 yield Finding("warn", "TF", f"{topic} is in a namespace: {remedy}")

@@ -1,6 +1,5 @@
 """Replays a bag against its ground truth."""
 
-import logging
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -27,7 +26,6 @@ from bev_perception.nuscenes.submission import Submission
 from bev_perception.sensors.frame import Frame
 from bev_perception.sensors.stamps import SECOND
 
-logger = logging.getLogger(__name__)
 SCORE_FLOOR = 0.1
 """Detect down to this score, as the original does for nuScenes."""
 _HELD_FRAMES = 16

@@ -9,10 +9,9 @@ import numpy as np
 from bev_perception.arrays import Array
 from bev_perception.drawing.palette import class_colour
 from bev_perception.evaluation.evaluation import Evaluation
-from bev_perception.evaluation.matching import matches
-from bev_perception.evaluation.metrics import ERROR_DISTANCE, MATCH_DISTANCES, RECALLS, pair_errors
+from bev_perception.evaluation.metrics import MATCH_DISTANCES, RECALLS, pair_errors
 from bev_perception.evaluation.records import distances
-from bev_perception.evaluation.worst_frames import confident
+from bev_perception.evaluation.worst_frames import confident_matches
 
 WIDTH, HEIGHT = 400, 240
 _BLUE, _RED = "rgb(40, 110, 200)", "rgb(220, 90, 50)"
@@ -55,8 +54,7 @@ def precision_charts(evaluation: Evaluation) -> Iterator[Chart]:
 
 
 def error_charts(evaluation: Evaluation) -> Iterator[Chart]:
-    found = confident(evaluation.detections)
-    [partners] = matches(evaluation.truth, found, [ERROR_DISTANCE])
+    found, partners = confident_matches(evaluation.truth, evaluation.detections)
     truth = evaluation.truth[partners[partners >= 0]]
     errors, speeds = pair_errors(truth, found[partners >= 0]), np.hypot(*truth["velocity"].T)
     lines = _spread(distances(truth), errors["ATE"], 10, _LEAST_IN_BIN)

@@ -23,10 +23,15 @@ def confident(detections: Array) -> Array:
     return ranked(detections[detections["score"] > SCORE_THRESHOLD])
 
 
+def confident_matches(truth: Array, detections: Array) -> tuple[Array, Array]:
+    """The confident detections, and the true box that each takes, or -1."""
+    found = confident(detections)
+    return found, matches(truth, found, [ERROR_DISTANCE])[0]
+
+
 def mistakes(truth: Array, detections: Array, frames: range) -> Array:
     """[frame, 2]: true boxes missed, and confident detections that match none."""
-    found = confident(detections)
-    [partners] = matches(truth, found, [ERROR_DISTANCE])
+    found, partners = confident_matches(truth, detections)
     wrong = np.delete(truth["frame"], partners[partners >= 0]), found["frame"][partners < 0]
     return np.column_stack([np.bincount(w - frames.start, minlength=len(frames)) for w in wrong])
 

@@ -10,6 +10,9 @@ from bev_perception.arrays import Array, Transform
 from bev_perception.messages.typestore import blank
 from bev_perception.sensors.stamps import stamped
 
+Entry = tuple[int, str, Any]
+"""A recording time, a topic and a message."""
+
 
 def transform(stamp_ns: int, parent: str, child: str, parent_from_child: Transform) -> Any:
     message = stamped(blank("geometry_msgs/msg/TransformStamped"), stamp_ns, parent)

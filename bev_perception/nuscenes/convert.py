@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from heapq import merge
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,14 +12,13 @@ from bev_perception.bevdet.settings import TRUTH_NAMESPACE
 from bev_perception.errors import PerceptionError
 from bev_perception.messages import sensors
 from bev_perception.messages.boxes import detected_objects, detection_array
+from bev_perception.messages.sensors import Entry
 from bev_perception.messages.typestore import blank
 from bev_perception.nuscenes.annotations import Annotations
 from bev_perception.nuscenes.classes import CLASSES
 from bev_perception.nuscenes.submission import MAP_FRAME, SAMPLE_TOPIC, TIME_REFERENCE
 from bev_perception.nuscenes.tables import Row, pose_of, read_table, release_folder
 from bev_perception.sensors.stamps import stamped
-
-Entry = tuple[int, str, Any]
 
 
 class Release:

@@ -10,14 +10,14 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
+from bev_perception.bags.source import CAMERA_INFO, IMAGES, TF
 from bev_perception.ros.dds import profile_variables
 from bev_perception.ros.message_types import message_class
 from bev_perception.ros.subscription import STATE, STREAM, Subscription
 from bev_perception.sensors.stamps import SECOND, stamp_ns
 from bev_perception.sensors.topics import COMPRESSED
 
-_IMAGES = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
-_OTHERS = "sensor_msgs/msg/CameraInfo", "tf2_msgs/msg/TFMessage"
+_KINDS = *IMAGES, CAMERA_INFO, TF
 _DISCOVERY_SECONDS = 2.0
 
 
@@ -60,9 +60,9 @@ class Overheard:
         for topic, kind in sorted(offered.items()):
             # Listening to a second stream would make the driver compress it.
             second = topic.endswith(COMPRESSED) and topic.removesuffix(COMPRESSED) in offered
-            if kind in _IMAGES + _OTHERS and not second and not topic.endswith("compressedDepth"):
+            if kind in _KINDS and not second and not topic.endswith("compressedDepth"):
                 self.topics[topic], add = kind, partial(self._add, topic)
-                policies, depth = (STREAM, 5) if kind in _IMAGES else (STATE, 100)
+                policies, depth = (STREAM, 5) if kind in IMAGES else (STATE, 100)
                 Subscription(node, message_class(kind), topic, add, policies, depth).adapt()
         executor, deadline = SingleThreadedExecutor(), time.monotonic() + seconds
         executor.add_node(node)
@@ -70,6 +70,6 @@ class Overheard:
             executor.spin_once(timeout_sec=0.1)
 
     def _add(self, topic: str, message: Any) -> None:
-        if self.topics[topic] in _IMAGES:  # Seconds of raw images would take gigabytes.
+        if self.topics[topic] in IMAGES:  # Seconds of raw images would take gigabytes.
             message.data = self._first_pixels.setdefault(topic, message.data)
         self._entries.append((topic, message))

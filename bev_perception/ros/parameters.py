@@ -18,8 +18,7 @@ class Parameters(Generic[AnyRecord]):
     def __init__(self, node: Node, kind: type[AnyRecord], **defaults: object) -> None:
         declared = {name: each.value for name, each in node.get_parameters_by_prefix("").items()}
         self.settings = validated(kind, defaults | own_parameters(declared), "parameters")
-        self._changeable: Collection[str] = kind.model_fields
-        self._on_change: Callable[[AnyRecord], None] = lambda _: None
+        self.thaw()
         for name, value in self.settings.model_dump(mode="json").items():
             if name in declared:
                 node.undeclare_parameter(name)

@@ -14,7 +14,8 @@ from rclpy.node import Node
 from rosgraph_msgs.msg import Clock
 
 from bev_perception.bags.cameras import find_cameras
-from bev_perception.bags.reader import TF, Bag
+from bev_perception.bags.reader import Bag
+from bev_perception.bags.source import TF, transform_topics
 from bev_perception.messages.sensors import tf
 from bev_perception.messages.typestore import serialised
 from bev_perception.ros.message_types import message_class
@@ -48,11 +49,10 @@ class PlayerNode(Node):
             RigSettings, settings.model_dump(include={"image_topics", "info_topics"}), "parameters"
         )
         cameras = find_cameras(bag, rig)
-        moving, static = (self._advertise("/tf", TF), self._advertise("/tf_static", TF, LATCHED))
+        moving, static = self._advertise("/tf", TF), self._advertise("/tf_static", TF, LATCHED)
         self._outputs = {
-            topic: static if topic.endswith("static") else moving
-            for topic in bag.topics_of_type(TF)
-            if topic.endswith(("/tf", "/tf_static"))
+            topic: static if is_static else moving
+            for topic, is_static in transform_topics(bag).items()
         }
         for camera in cameras:
             self._outputs[camera.image] = self._advertise(camera.image, bag.kind(camera.image))

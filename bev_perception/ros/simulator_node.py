@@ -8,11 +8,12 @@ from typing import Any
 
 from rclpy.node import Node
 
+from bev_perception.messages.sensors import Entry
 from bev_perception.messages.typestore import serialised
 from bev_perception.ros.message_types import message_class
 from bev_perception.ros.parameters import Parameters
 from bev_perception.ros.subscription import LATCHED, qos
-from bev_perception.simulation.drive import Drive, Entry
+from bev_perception.simulation.drive import Drive
 from bev_perception.simulation.settings import DriveSettings
 
 _PAUSE_SECONDS = 1.5

@@ -118,18 +118,18 @@ class Rig:
         # At the start, TF may not yet show which frame is the base.
         known = None if self._starting else self._mounted
         base, views, faults = self._mounted = known or self._mounted_views(images, patient)
-        stamps = [images[camera].stamp for camera in views or images]
+        if not views:
+            self._drop_images(faults)
+            raise InputError("no camera gave a usable image")
+        stamps = [images[camera].stamp for camera in views]
         stamp = min(stamps)
         try:
-            output = self.placement.output(base, stamp) if views else None
+            output = self.placement.output(base, stamp)
         except TransformError as error:
             self._wait_for_tf(error, patient)
             raise
-        poses = self._ego_poses(base, stamps, patient) if views else []
-        for camera, fault in faults.items():
-            self.ledger.drop_image(camera, fault)
-        if not views:
-            raise InputError("no camera gave a usable image")
+        poses = self._ego_poses(base, stamps, patient)
+        self._drop_images(faults)  # Not sooner: a set that waits is assembled again.
 
         odom_from_base = poses[stamps.index(stamp)] if poses else None
         if odom_from_base is not None:
@@ -142,6 +142,10 @@ class Rig:
         since, height = self.placement.odometry.since_ns, self.placement.base_height(base, stamp)
         odom = self.placement.odom_frame(base) if poses else ""
         return Frame(stamp, base, slots, odom_from_base, since, height, output, odom)
+
+    def _drop_images(self, faults: dict[int, InputError]) -> None:
+        for camera, fault in faults.items():
+            self.ledger.drop_image(camera, fault)
 
     def _mounted_views(
         self, images: ImageSet, patient: bool

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from math import ceil
-from typing import Any
 
 import cv2
 import numpy as np
@@ -13,6 +12,7 @@ from bev_perception.bevdet.detections import Box, Detections
 from bev_perception.bevdet.settings import TRUTH_NAMESPACE
 from bev_perception.messages import sensors
 from bev_perception.messages.boxes import detected_objects, detection_array
+from bev_perception.messages.sensors import Entry
 from bev_perception.messages.typestore import blank
 from bev_perception.sensors.poses import inverse
 from bev_perception.sensors.stamps import SECOND
@@ -21,8 +21,6 @@ from bev_perception.simulation.renderer import Renderer
 from bev_perception.simulation.settings import DriveSettings
 from bev_perception.simulation.world import World
 
-Entry = tuple[int, str, Any]
-"""A recording time, a topic and a message."""
 START_NS = 1_700_000_000 * SECOND
 _LEAST_SHOWN = 2e-4
 """Of an image, for an object to be labelled: 46 pixels of 640x360."""

@@ -99,9 +99,10 @@ def _prepare_one(
             boxes = labels.seen_from("ground", level_pose(0, (0, 0, height))).array
             geometry = frame.odom_from_base, rig.descriptors(), rig.base_from_frustum()
             samples.append(Sample(frame.stamp_ns, *geometry, boxes))
-            cameras = [TrainedCamera.of(*each) for each in framed]
+            last_framed = framed
         for problem in final_problems(bag, frames.rig.ledger):
             logger.warning(problem)
     if not samples:
         raise PerceptionError(f"{source} has no whole set with ground truth within 50 ms of it")
+    cameras = [TrainedCamera.of(view, crop) for view, crop in last_framed]
     return Recording(file, samples, truth.other_classes, cameras)
