@@ -10,6 +10,7 @@ setup(
             "py.typed",
             "plugins/*",
             "config/*",
+            "*/*.cu",
             "*/*.yaml",
             "*/*.jinja",
             "demo_model/*",

@@ -21,7 +21,7 @@ def validated(kind: type[AnyRecord], values: Any, source: object) -> AnyRecord:
         return kind.model_validate(values)
     except ValidationError as error:
         faults = (
-            f"{'.'.join(map(str, fault['loc']))}: "
+            f"{'.'.join(map(str, fault['loc']))}: ".removeprefix(": ")
             + (_unknown(kind, fault["loc"]) if fault["type"] == "extra_forbidden" else fault["msg"])
             for fault in error.errors()
         )

@@ -1,5 +1,5 @@
 // Pillow's two-pass resize, the crop and the normalisation. See ops/preprocess.py.
-#include "half.cuh"
+#include "real.cuh"
 
 // Tap tables are [first, end, weights...][output position], from ops/crop.py.
 struct Source {
@@ -15,7 +15,7 @@ __device__ unsigned char to_byte(int sum) { return min(max(sum >> PRECISION, 0),
 // A block makes one tile. The rows of the horizontal pass go through shared memory, CHUNK at a
 // time, so the scale has no limit.
 extern "C" __global__ void preprocess(const Source* sources, const float* mean_and_std, int width,
-                                      int height, Half* output) {
+                                      int height, Real* output) {
   __shared__ uchar4 narrowed[CHUNK][TILE_COLUMNS];
   const Source source = sources[blockIdx.z];
   const int top = blockIdx.y * TILE_ROWS, bottom = min(top + TILE_ROWS, height) - 1;

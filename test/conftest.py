@@ -1,11 +1,12 @@
+import fcntl
 import os
+from functools import partial
 from importlib.util import find_spec
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from bev_perception.errors import PerceptionError
-from bev_perception.networks.bevdet_import import write_model
 from test import small_models
 
 settings.register_profile(
@@ -32,6 +33,12 @@ def gpu():
         pytest.skip(str(error))
 
 
+@pytest.fixture(scope="session", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    """The GPU, or None."""
+    return request.getfixturevalue("gpu") if request.param == "gpu" else None
+
+
 @pytest.fixture(
     scope="session",
     params=[
@@ -53,27 +60,28 @@ def engine(request):
 
 
 @pytest.fixture(scope="session")
-def small_model(tmp_path_factory):
-    """Gives the folder of a model in small_models.CONFIGS, exporting it when first asked."""
-    root = tmp_path_factory.mktemp("models")
+def made_once(tmp_path_factory):
+    """Gives the folder of that name, made by whichever worker first asks for it."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
 
-    def folder(name="temporal"):
-        if not (root / name).exists():
-            write_model(small_models.network(name), name, root / name)
+    def folder(name, make):
+        with (root / f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (root / name).exists():
+                make(root / name)
         return root / name
 
     return folder
 
 
 @pytest.fixture(scope="session")
-def seeded_model(tmp_path_factory):
+def small_model(made_once):
+    """Gives the folder of a model that small_models.py names."""
+    return lambda name="temporal": made_once(name, partial(small_models.write, name))
+
+
+@pytest.fixture(scope="session")
+def seeded_model(made_once):
     """Gives the folder imported from a golden case's checkpoint."""
-    root = tmp_path_factory.mktemp("seeded")
-
-    def folder(case):
-        path = root / f"{case.config_name}-{case.seed}"
-        if not path.exists():
-            case.import_model(path)
-        return path
-
-    return folder
+    return lambda case: made_once(case.model_name, case.import_model)

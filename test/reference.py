@@ -17,17 +17,20 @@ from bev_perception.sensors.frame import Frame, View
 from bev_perception.sensors.image import CompressedImage
 from test.command import bev_perception
 
-ROOT = Path(os.environ.get("BEV_REFERENCE_DIR", Path(__file__).parents[2] / "shared")) / "bevdet"
+SHARED = Path(os.environ.get("BEV_REFERENCE_DIR", Path(__file__).parents[2] / "shared"))
+ROOT = SHARED / "bevdet"
 
 
 def each_case(folder):
     """Runs a test for every case_* folder there, with `case` as its golden files."""
-    params = [
-        pytest.param(Case(path.name), id=f"bevdet-{path.name}")
-        for path in sorted((ROOT / folder).glob("case_*"))
-    ]
-    skip = pytest.mark.skip(reason=f"no cases in {ROOT / folder}: set BEV_REFERENCE_DIR")
-    cases = pytest.mark.parametrize("case", params or [pytest.param(None, id="bevdet", marks=skip)])
+    paths = sorted((ROOT / folder).glob("case_*"))
+    return for_cases("bevdet", {path.name: Case(path.name) for path in paths})
+
+
+def for_cases(family, by_name):
+    params = [pytest.param(case, id=f"{family}-{name}") for name, case in by_name.items()]
+    skip = pytest.mark.skip(reason=f"no {family} cases in {SHARED}: set BEV_REFERENCE_DIR")
+    cases = pytest.mark.parametrize("case", params or [pytest.param(None, id=family, marks=skip)])
     return lambda test: pytest.mark.reference(cases(test))
 
 
@@ -86,6 +89,7 @@ class Case:
         self.folder, self.bag = ROOT / "oracle" / name, ROOT / "bags" / name
         self._case = json.loads((self.folder / "case.json").read_text())
         self.config_name, self.seed = self._case["config"], self._case["seed"]
+        self.model_name = f"{self.config_name}-{self.seed}"
 
     def state_dict(self):
         manifest = json.loads((ROOT / "oracle/manifests" / f"{self.config_name}.json").read_text())

@@ -1,7 +1,13 @@
 """Narrow networks with seeded weights, on grids that are neither square nor centred."""
 
-from bev_perception.benchmark.stand_ins import made_frame, seeded_network
+import numpy as np
+
+from bev_perception.benchmark.stand_ins import made_frame, seeded, seeded_network
+from bev_perception.benchmark.table_scene import box_object
 from bev_perception.bevdet.config import BevDetConfig, Grid
+from bev_perception.networks import bevdet_import, pvn3d_import
+from bev_perception.networks.pvn3d import Pvn3d
+from bev_perception.pvn3d.config import Level, Pvn3dConfig
 
 _SHARED = {
     "input_size": (160, 64),
@@ -29,6 +35,37 @@ CONFIGS = {
 }
 SIZE = 320, 180
 
+OBJECTS = [box_object(index, symmetric=index == 3) for index in (1, 2, 3)]
+_POSE_SHARED = {
+    "input_size": (160, 120),
+    "points": 3000,
+    "levels": [
+        Level(centres=200, radii=(0.03, 0.05), widths=((8, 8, 8), (8, 8, 16)), propagated=16),
+        Level(centres=30, radii=(0.1, 0.2), widths=((8, 12, 16), (8, 8, 16)), propagated=24),
+    ],
+    "backbone_blocks": (1, 1, 1, 1),
+    "channels": 8,
+}
+POSE_CONFIGS = {
+    "ycb": Pvn3dConfig(variant="ycb", objects=dict(enumerate(OBJECTS, 1)), **_POSE_SHARED),
+    "linemod": Pvn3dConfig(variant="linemod", objects={2: OBJECTS[1]}, **_POSE_SHARED),
+}
+
+
+def box_surface(box):
+    points = np.random.default_rng(0).uniform(-0.5, 0.5, (3000, 3))
+    return points / (2 * abs(points).max(axis=1, keepdims=True)) * box.size + box.box_centre
+
+
+def write(name, folder):
+    if name in POSE_CONFIGS:
+        surfaces = {box.name: box_surface(box) for box in POSE_CONFIGS[name].objects.values()}
+        pvn3d_import.write_model(network(name), folder, surfaces)
+    else:
+        bevdet_import.write_model(network(name), name, folder)
+
 
 def network(name="temporal"):
+    if name in POSE_CONFIGS:
+        return seeded(Pvn3d(POSE_CONFIGS[name]))
     return seeded_network(CONFIGS[name], made_frame(0, [SIZE] * 6))

@@ -10,10 +10,11 @@ from scipy.special import logit
 from torch import nn
 
 from bev_perception.arrays import Array, Transform
-from bev_perception.benchmark.baseline import Baseline
+from bev_perception.benchmark.bevdet_baseline import Baseline
 from bev_perception.bevdet.config import BevDetConfig
 from bev_perception.bevdet.geometry import RigGeometry
 from bev_perception.networks.bevdet import BevDet
+from bev_perception.networks.checkpoint import AnyNetwork
 from bev_perception.sensors.frame import Frame, View
 from bev_perception.sensors.image import CompressedImage
 from bev_perception.sensors.poses import BODY_FROM_OPTICAL, level_pose
@@ -65,19 +66,28 @@ def made_frame(index: int, sizes: Sequence[tuple[int, int]]) -> Frame:
 
 
 @torch.no_grad()
-def seeded_network(config: BevDetConfig, example: Frame) -> BevDet:
-    """Random weights, scaled so that some hundred boxes in the example score above 0.1."""
-    network, generator = BevDet(config).eval(), torch.Generator().manual_seed(0)
+def seeded(network: AnyNetwork) -> AnyNetwork:
+    """With random weights that keep its features at about their size."""
+    generator = torch.Generator().manual_seed(0)
     for name, layer in network.named_modules():
-        if isinstance(layer, nn.Conv2d | nn.Linear):
+        if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Linear):
             layer.weight.normal_(0, layer.weight[0].numel() ** -0.5, generator=generator)
             if layer.bias is not None:
                 layer.bias.normal_(0, 0.05, generator=generator)
         elif isinstance(layer, nn.BatchNorm2d):
-            closes_block = name.endswith("bn3" if "img_backbone" in name else "bn2")
+            block = network.get_submodule(name.rpartition(".")[0])
+            closes_block = name.endswith("bn3" if hasattr(block, "bn3") else "bn2")
             layer.weight.uniform_(0.9, 1.5, generator=generator).mul_(0.3 if closes_block else 1)
             layer.bias.normal_(0.1, 0.05, generator=generator)
-        elif isinstance(layer, nn.BatchNorm1d):
+    return network.eval()
+
+
+@torch.no_grad()
+def seeded_network(config: BevDetConfig, example: Frame) -> BevDet:
+    """Random weights, scaled so that some hundred boxes in the example score above 0.1."""
+    network = seeded(BevDet(config))
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm1d):
             typical = torch.tensor(RigGeometry(example.present.values(), config).descriptors()[0])
             layer.get_buffer("running_mean").copy_(typical)
             layer.get_buffer("running_var").copy_((typical.abs() + 1) ** 2)

@@ -8,7 +8,6 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from bev_perception.arrays import Array
 from bev_perception.bevdet.trained_rig import NUSCENES_RIG, TrainedRig
 from bev_perception.engines.model_folder import ModelFolder
-from bev_perception.errors import PerceptionError
 from bev_perception.validation import Record, validated
 
 FAMILY = "bevdet"
@@ -111,8 +110,7 @@ class BevDetConfig(Record):
 
 
 def read_config(model: ModelFolder) -> BevDetConfig:
-    if model.metadata.family != FAMILY:
-        raise PerceptionError(f"{model.path} holds a {model.metadata.family} model, not BEVDet")
+    model.require_family(FAMILY)
     # Folders of release 0.1 name no rig, but that of an official checkpoint is known.
     known = {"rig": NUSCENES_RIG} if model.metadata.name in OFFICIAL else {}
     return validated(BevDetConfig, known | model.metadata.config, model.path)

@@ -7,17 +7,18 @@ import sys
 import typer
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from bev_perception.cli import bags, doctor, evaluation, models, simulation
+from bev_perception.cli import bags, doctor, evaluation, importing, models, simulation
 from bev_perception.errors import PerceptionError
 
 app = typer.Typer(
-    help="Camera-only 3D detection with velocities.",
+    help="3D boxes with velocities, and 6-DoF poses, from cameras.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
 app.command()(simulation.demo)
-app.command("import")(models.import_checkpoint)
+app.command("import")(importing.import_checkpoint)
+app.command()(importing.keypoints)
 app.command()(models.build)
 app.command()(doctor.doctor)
 app.command()(bags.replay)

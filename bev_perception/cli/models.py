@@ -1,4 +1,4 @@
-"""The commands that make, build and time models."""
+"""The commands that train, build and time models."""
 
 import json
 import logging
@@ -10,7 +10,7 @@ from typer import Argument, Option
 from bev_perception import extras
 from bev_perception.bevdet.config import read_config
 from bev_perception.bevdet.settings import TRUTH_NAMESPACE
-from bev_perception.cli.options import Params, TruthNamespace, file_settings, given
+from bev_perception.cli.options import NewModel, Params, TruthNamespace, file_settings, given
 from bev_perception.cli.output import text_output
 from bev_perception.engines.engine import EngineName
 from bev_perception.engines.model_folder import ModelFolder
@@ -18,19 +18,6 @@ from bev_perception.sensors.settings import MAX_CAMERAS, RigSettings
 from bev_perception.validation import validated
 
 logger = logging.getLogger(__name__)
-NewModel = Annotated[Path, Option("--output", "-o", help="The model folder to make.")]
-
-
-def import_checkpoint(
-    checkpoint: Annotated[Path, Argument(help="An official BEVDet .pth file.")], output: NewModel
-) -> None:
-    """Turn a checkpoint into a model folder."""
-    with extras.installed_by(extras.TORCH):
-        from bev_perception.networks.bevdet_import import load_official, write_model
-
-        name, network = load_official(checkpoint.expanduser())
-        write_model(network, name, output.expanduser())
-    logger.info("Imported %s into %s", name, output)
 
 
 def build(

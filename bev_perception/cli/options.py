@@ -12,6 +12,7 @@ from bev_perception.parameter_file import read_parameters
 from bev_perception.validation import validated
 
 Model = Annotated[str | None, Option(help="A model folder, or demo.")]
+NewModel = Annotated[Path, Option("--output", "-o", help="The model folder to make.")]
 Engine = Annotated[EngineName | None, Option(show_default="auto")]
 Params = Annotated[Path | None, Option(help="The node's parameter file.")]
 StartOffset = Annotated[float, Option(min=0, max=1e9, help="Seconds to skip. Earlier TF applies.")]

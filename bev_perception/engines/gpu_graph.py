@@ -1,4 +1,7 @@
-"""The graph that both GPU engines run: a stage in FP16 with a fixed batch."""
+"""The graph that both GPU engines run: a stage with a fixed batch, in the precision of its buffers."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -7,21 +10,33 @@ from onnx import TensorProto, helper, numpy_helper
 
 from bev_perception.engines.model_folder import Stage
 from bev_perception.errors import PerceptionError
+from bev_perception.ops.program import Buffer
 
 
-def gpu_graph(stage: Stage, batch: int) -> onnx.ModelProto:
+class Layout(NamedTuple):
+    batch: int
+    half: bool = True
+
+    @classmethod
+    def of(cls, outputs: Mapping[str, Buffer]) -> "Layout":
+        buffer = next(iter(outputs.values()))
+        return cls(buffer.shape[0], buffer.dtype == np.float16)
+
+
+def gpu_graph(stage: Stage, layout: Layout) -> onnx.ModelProto:
     try:
         model = onnx.load(stage.onnx_path)
     except DecodeError as error:
         raise PerceptionError(f"{stage.onnx_path} cannot be loaded: {error}") from error
     graph = model.graph
     ports = stage.signature.inputs | stage.signature.outputs
+    half = {name for name, port in ports.items() if layout.half and not port.precise}
     del graph.value_info[:]
     for port in (*graph.input, *graph.output):
-        port.type.tensor_type.shape.dim[0].dim_value = batch
-        if not ports[port.name].precise:
+        port.type.tensor_type.shape.dim[0].dim_value = layout.batch
+        if port.name in half:
             port.type.tensor_type.elem_type = TensorProto.FLOAT16
-    _spread_half(graph, {name for name, port in stage.signature.inputs.items() if not port.precise})
+    _spread_half(graph, half & stage.signature.inputs.keys())
     return model
 
 

@@ -83,6 +83,10 @@ class ModelFolder:
         """What names it from any working directory."""
         return "demo" if self.path == DEMO_MODEL else str(self.path.resolve())
 
+    def require_family(self, family: str) -> None:
+        if self.metadata.family != family:
+            raise PerceptionError(f"{self.path} holds a {self.metadata.family} model, not {family}")
+
     def stage(self, name: str) -> Stage:
         if name not in self.metadata.stages:
             raise PerceptionError(f"{self.path / METADATA_FILE} lists no stage {name!r}")

@@ -1,4 +1,4 @@
-"""Runs stages with TensorRT 10.3 to 11.x or TensorRT-RTX, in FP16. Imports no PyTorch."""
+"""Runs stages with TensorRT 10.3 to 11.x or TensorRT-RTX. Imports no PyTorch."""
 
 import hashlib
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bev_perception.cache import cached
 from bev_perception.engines import gpu_graph, tensorrt_plan
+from bev_perception.engines.gpu_graph import Layout
 from bev_perception.engines.model_folder import Stage
 from bev_perception.engines.tensorrt_plan import TRT_LOGGER, build_plan, trt
 from bev_perception.errors import PerceptionError
@@ -13,12 +14,12 @@ from bev_perception.ops.gpu import DeviceArray, Gpu
 from bev_perception.ops.program import Buffer, Step
 
 
-def plan_key(stage: Stage, batch: int, gpu: Gpu) -> tuple[object, ...]:
+def plan_key(stage: Stage, layout: Layout, gpu: Gpu) -> tuple[object, ...]:
     """Everything that a plan depends on, with the code that builds it."""
     files = stage.onnx_path, Path(gpu_graph.__file__), Path(tensorrt_plan.__file__)
     digests = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
     machine = gpu.name, gpu.architecture, gpu.driver_version, trt.__name__, trt.__version__
-    return *digests, stage.signature.model_dump_json(), batch, *machine
+    return *digests, stage.signature.model_dump_json(), layout, *machine
 
 
 class TensorRtEngine:
@@ -32,11 +33,11 @@ class TensorRtEngine:
     def bind(
         self, stage: Stage, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]
     ) -> Step:
-        batch = next(iter(inputs.values())).shape[0]
+        layout = Layout.of(outputs)
         engine = cached(
             f"{stage.name}.plan",
-            plan_key(stage, batch, self._gpu),
-            lambda: build_plan(stage, batch),
+            plan_key(stage, layout, self._gpu),
+            lambda: build_plan(stage, layout),
             self._runtime.deserialize_cuda_engine,
         )
         context = None if engine is None else engine.create_execution_context()

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from bev_perception import extras
-from bev_perception.engines.gpu_graph import gpu_graph
+from bev_perception.engines.gpu_graph import Layout, gpu_graph
 from bev_perception.engines.model_folder import Stage
 from bev_perception.errors import PerceptionError
 
@@ -20,12 +20,12 @@ with extras.installed_by(extras.TENSORRT):
 TRT_LOGGER = trt.Logger(trt.Logger.WARNING)
 
 
-def build_plan(stage: Stage, batch: int) -> bytes:
+def build_plan(stage: Stage, layout: Layout) -> bytes:
     logger.info("Building a TensorRT engine for %s. This can take minutes, once", stage.onnx_path)
     builder = trt.Builder(TRT_LOGGER)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, TRT_LOGGER)
-    if not parser.parse(gpu_graph(stage, batch).SerializeToString()):
+    if not parser.parse(gpu_graph(stage, layout).SerializeToString()):
         faults = "; ".join(parser.get_error(i).desc() for i in range(parser.num_errors))
         raise PerceptionError(f"TensorRT cannot parse {stage.onnx_path}: {faults}")
     config = builder.create_builder_config()

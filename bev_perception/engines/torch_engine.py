@@ -1,10 +1,11 @@
-"""Runs stages on any CUDA GPU with PyTorch and cuDNN, in FP16."""
+"""Runs stages on any CUDA GPU with PyTorch and cuDNN."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import torch
 
-from bev_perception.engines.gpu_graph import gpu_graph
+from bev_perception.engines.gpu_graph import Layout, gpu_graph
 from bev_perception.engines.model_folder import Stage
 from bev_perception.engines.torch_graph import TorchGraph
 from bev_perception.errors import PerceptionError
@@ -30,15 +31,21 @@ class TorchEngine:
             {name: torch.as_tensor(buffer, device="cuda:0") for name, buffer in ports.items()}
             for ports in (inputs, outputs)
         )
-        batch = len(next(iter(sources.values())))
-        with torch.cuda.stream(self._stream):
-            graph = TorchGraph(gpu_graph(stage, batch).graph, "cuda:0")
+        with self._running():
+            graph = TorchGraph(gpu_graph(stage, Layout.of(outputs)).graph, "cuda:0")
             graph(sources)  # cuDNN and cuBLAS set themselves up outside the pool.
         torch.cuda.empty_cache()
 
         def run() -> None:
-            with torch.cuda.stream(self._stream), torch.cuda.use_mem_pool(self._temporaries, 0):
+            with self._running(), torch.cuda.use_mem_pool(self._temporaries, 0):
                 for name, result in graph(sources).items():
                     targets[name].copy_(result)
 
         return run
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        # What is in FP32 is so for its precision.
+        exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+        with torch.cuda.stream(self._stream), exact:
+            yield

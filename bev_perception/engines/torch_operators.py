@@ -32,6 +32,8 @@ def operator(op_type: str, attributes: Attributes) -> Callable[..., Tensor]:
             return lambda x, weight, bias=None: torch.conv2d(x, weight, bias, *_window(attributes))
         case "Gemm":
             return functional.linear
+        case "MatMul":
+            return torch.matmul
         case "MaxPool":
             stride, padding, dilation, _ = _window(attributes)
             return lambda x: torch.max_pool2d(
@@ -39,10 +41,16 @@ def operator(op_type: str, attributes: Attributes) -> Callable[..., Tensor]:
             )
         case "Mul":
             return torch.mul
+        case "PRelu":
+            return lambda x, slope: torch.prelu(x, slope.flatten())
+        case "ReduceMax":
+            return partial(torch.amax, keepdim=bool(attributes.get("keepdims", 1)))
         case "ReduceMean":
             return partial(torch.mean, keepdim=bool(attributes.get("keepdims", 1)))
         case "Relu":
             return torch.relu
+        case "Reshape":
+            return torch.reshape
         case "Resize":
             return partial(_resize, attributes)
         case "Sigmoid":
@@ -63,6 +71,8 @@ def convolve_add_relu(attributes: Attributes) -> Callable[..., Tensor]:
         if not x.is_cuda:
             plain = torch.conv2d(x, weight, bias, *window)
             return torch.relu(plain if residual is None else plain + residual)
+        if residual is not None and residual.numel() == len(weight):
+            bias, residual = residual.flatten() if bias is None else bias + residual.flatten(), None
         if residual is None:
             return torch.cudnn_convolution_relu(x, weight, bias, *window)
         return torch.cudnn_convolution_add_relu(x, weight, residual, 1, bias, *window)

@@ -1,61 +1,76 @@
-"""Reads the tensors of a PyTorch checkpoint without running any of its code."""
+"""A checkpoint's tensors, and the network that they fit."""
 
-import pickle
-import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from bev_perception.engines.model_folder import WEIGHTS_FILE, ModelFolder
 from bev_perception.errors import PerceptionError
+from bev_perception.networks.unpickling import unpickled
 
+AnyNetwork = TypeVar("AnyNetwork", bound=nn.Module)
 _LISTED_FAULTS = 8
-
-
-class _Inert:
-    """Takes the place of the training metadata's objects, such as NumPy scalars."""
-
-    def __init__(self, *_arguments: object) -> None:
-        pass
-
-    def __setstate__(self, _state: object) -> None:
-        pass
+_PLACES = "state_dict", "model_state", "model"
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
     if not path.is_file():
         raise PerceptionError(f"{path} is not a file")
     try:
-        zipped = zipfile.is_zipfile(path)
-        foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipped else []
-        # PyTorch knows a stand-in by its class, so each name needs its own.
-        with torch.serialization.safe_globals([(type("Inert", (_Inert,), {}), n) for n in foreign]):
-            content = torch.load(path, map_location="cpu", weights_only=True, mmap=zipped)
-    except (
-        pickle.UnpicklingError,
-        RuntimeError,
-        ValueError,
-        LookupError,
-        EOFError,
-        OSError,
-    ) as error:
+        content = unpickled(path)
+    except Exception as error:  # A damaged pickle can raise anything.
         raise PerceptionError(
             f"{path} cannot be read safely: it is incomplete, or not a PyTorch checkpoint, "
             "or it would run code when loaded"
         ) from error
-    state = content.get("state_dict", content) if isinstance(content, Mapping) else None
+    state = None
+    if isinstance(content, Mapping):
+        state = next((content[place] for place in _PLACES if place in content), content)
     tensors = {
         str(key).removeprefix("module."): value
         for key, value in (state.items() if isinstance(state, Mapping) else ())
         if isinstance(value, Tensor)
     }
     if not tensors:
-        raise PerceptionError(f"{path} has no tensors, at its top level or under 'state_dict'")
+        raise PerceptionError(
+            f"{path} has no tensors, at its top level or under {', '.join(_PLACES)}"
+        )
     return tensors
 
 
-def misfits(tensors: Mapping[str, Tensor], network: nn.Module) -> list[str]:
+def fitted(
+    checkpoint: Path, tensors: Mapping[str, Tensor], makers: Mapping[str, Callable[[], AnyNetwork]]
+) -> tuple[str, AnyNetwork]:
+    """The name of the network whose keys and shapes these are, and that network with them."""
+    with torch.device("meta"):
+        faults = {name: _misfits(tensors, make()) for name, make in makers.items()}
+    name = min(faults, key=lambda name: len(faults[name]))
+    if faults[name]:
+        raise PerceptionError(
+            f"{checkpoint} fits no known configuration. Against the closest, {name}:"
+            + _listed(faults[name])
+        )
+    if broken := [key for key, value in tensors.items() if not value.isfinite().all()]:
+        raise PerceptionError(f"{checkpoint} has NaN or infinite weights in:{_listed(broken)}")
+    network = makers[name]()
+    network.load_state_dict(tensors)
+    return name, network.eval()
+
+
+def with_stored_weights(network: AnyNetwork, model: ModelFolder) -> AnyNetwork:
+    try:
+        network.load_state_dict(load_file(model.path / WEIGHTS_FILE))
+    except (SafetensorError, RuntimeError) as error:
+        raise PerceptionError(f"{model.path / WEIGHTS_FILE} is damaged: {error}") from error
+    return network.eval()
+
+
+def _misfits(tensors: Mapping[str, Tensor], network: nn.Module) -> list[str]:
     """Each way in which the tensors differ from the network's own."""
     given, wanted = (
         {key: list(value.shape) for key, value in state.items() if "num_batches" not in key}
@@ -69,6 +84,6 @@ def misfits(tensors: Mapping[str, Tensor], network: nn.Module) -> list[str]:
     ]
 
 
-def listed(faults: list[str]) -> str:
+def _listed(faults: list[str]) -> str:
     rest = [f"and {len(faults) - _LISTED_FAULTS} more"] if len(faults) > _LISTED_FAULTS else []
     return "".join(f"\n  {fault}" for fault in faults[:_LISTED_FAULTS] + rest)

@@ -11,17 +11,18 @@ from bev_perception.cache import cached
 PLUGINS = Path(__file__).parents[1] / "plugins"
 
 
-def compile_plugin(name: str, constants: Mapping[str, int], architecture: str) -> ObjectCode:
-    """`constants` become macros, and `architecture` reads like "sm_87"."""
+def compile_plugin(name: str | Path, constants: Mapping[str, int], architecture: str) -> ObjectCode:
+    """`constants` become macros, and `architecture` reads like "sm_87". `name` may be a path."""
+    file = (PLUGINS / name).with_suffix(".cu")
     macros = "".join(f"#define {macro} {value}\n" for macro, value in constants.items())
-    source = f"{macros}#line 1\n{(PLUGINS / f'{name}.cu').read_text()}"
+    source = f"{macros}#line 1\n{file.read_text()}"
     headers = [header.read_text() for header in sorted(PLUGINS.glob("*.cuh"))]
 
     def build() -> bytes:
         options = ProgramOptions(
-            name=f"{name}.cu", arch=architecture, std="c++17", include_path=str(PLUGINS)
+            name=file.name, arch=architecture, std="c++17", include_path=str(PLUGINS)
         )
         return bytes(Program(source, code_type="c++", options=options).compile("cubin").code)
 
     key = source, headers, architecture, nvrtc.nvrtcVersion()[1:]
-    return cached(f"{name}.cubin", key, build, ObjectCode.from_cubin)
+    return cached(f"{file.stem}.cubin", key, build, ObjectCode.from_cubin)

@@ -28,6 +28,14 @@ class Crop:
         width, height = (max(int(side * scale), 1) for side in source_size)
         return cls(source_size, size, (scale, scale), (width, height), 0, height - size[1])
 
+    @classmethod
+    def whole(cls, source_size: tuple[int, int], size: tuple[int, int]) -> "Crop":
+        """All of the image, as large as fits, in the top left corner."""
+        scale = min(size[0] / source_size[0], size[1] / source_size[1])
+        width, height = (max(int(side * scale + 0.5), 1) for side in source_size)
+        scales = width / source_size[0], height / source_size[1]
+        return cls(source_size, size, scales, (width, height), 0, 0)
+
     @property
     def input_from_image(self) -> Array:
         """The map of pixel coordinates that training assumes."""

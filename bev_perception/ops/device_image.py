@@ -19,6 +19,7 @@ from bev_perception.sensors.image import (
     RawImage,
     StoredImage,
     SubsampledImage,
+    stored,
 )
 from bev_perception.sensors.lens import Lens
 
@@ -46,10 +47,6 @@ class Format(NamedTuple):
             )
         shape = (height, width, 3) if isinstance(image, CompressedImage) else image.pixels.shape
         return cls(crop, shape, None, lens)
-
-
-def stored(image: Image) -> StoredImage:
-    return image.stored if isinstance(image, DistortedImage) else image
 
 
 class DeviceImage:

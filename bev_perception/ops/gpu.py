@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 import math
 import weakref
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from bev_perception.ops.compiler import compile_plugin
 from bev_perception.ops.program import Buffer, Step
 
 Extent = int | tuple[int, ...]
+_BLOCK = 128
 
 
 def _checked(result: tuple[Any, ...]) -> Any:
@@ -35,12 +38,20 @@ class DeviceArray:
         self.gpu, self.shape, self.dtype = gpu, shape, np.dtype(dtype)
         self.nbytes = math.prod(shape) * self.dtype.itemsize
         self.pointer = int(_checked(driver.cuMemAlloc(max(self.nbytes, 1))))
+        self._owner: DeviceArray | None = None
         weakref.finalize(self, driver.cuMemFree, self.pointer).atexit = False
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         data = self.pointer, False
         return {"shape": self.shape, "typestr": self.dtype.str, "data": data, "version": 3}
+
+    def viewed_as(self, shape: tuple[int, ...]) -> DeviceArray:
+        """The start of the same memory."""
+        view = copy.copy(self)
+        view.shape, view.nbytes, view._owner = shape, math.prod(shape) * self.dtype.itemsize, self
+        assert view.nbytes <= self.nbytes
+        return view
 
     def upload(self, host: Array) -> None:
         """Copy a contiguous array to the start of this one."""
@@ -61,16 +72,31 @@ class Plugin:
     def __init__(self, gpu: Gpu, code: Any) -> None:
         self._gpu, self._code = gpu, code
 
-    def step(self, name: str, blocks: Extent, threads: Extent, *arguments: Buffer | float) -> Step:
+    def step(
+        self,
+        name: str,
+        blocks: Extent,
+        threads: Extent,
+        *arguments: Buffer | float,
+        shared_bytes: int = 0,
+    ) -> Step:
         """A launch of one kernel. Python's ints and floats are passed in 32 bits."""
-        kernel, config = self._code.get_kernel(name), LaunchConfig(grid=blocks, block=threads)
+        kernel = self._code.get_kernel(name)
+        if shared_bytes:
+            limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            _checked(driver.cuKernelSetAttribute(limit, shared_bytes, kernel.handle, 0))
+        config = LaunchConfig(grid=blocks, block=threads, shmem_size=shared_bytes)
         return lambda: launch(self._gpu.stream, config, kernel, *map(_kernel_argument, arguments))
 
+    def over(self, name: str, threads: int, batch: int, *arguments: Buffer | float) -> Step:
+        """A launch with at least that many threads along x, for each example along y."""
+        return self.step(name, (math.ceil(threads / _BLOCK), batch), _BLOCK, *arguments)
 
-def _kernel_argument(value: Buffer | float) -> object:
-    if isinstance(value, DeviceArray):
-        return value.pointer
-    return np.int32(value) if isinstance(value, int) else np.float32(value)
+
+def _kernel_argument(value: Any) -> object:
+    if isinstance(value, int | float):
+        return np.int32(value) if isinstance(value, int) else np.float32(value)
+    return value.pointer
 
 
 class Gpu:
@@ -87,6 +113,8 @@ class Gpu:
         self.stream_handle = int(self.stream.handle)
         self.name: str = self._device.name
         self.architecture = "sm_{}{}".format(*self._device.compute_capability)
+        self.shared_bytes: int = self._device.properties.max_shared_memory_per_block_optin
+        """The most that one block can have."""
         self.driver_version: int = _checked(driver.cuDriverGetVersion())
 
     def activate(self) -> None:
@@ -95,6 +123,10 @@ class Gpu:
 
     def wait(self) -> None:
         _checked(driver.cuStreamSynchronize(self.stream_handle))
+
+    def follow(self, other: Gpu) -> None:
+        """Later work on this stream waits for what is on the other so far."""
+        self.stream.wait(other.stream)
 
     def used_bytes(self) -> int:
         """Of the whole device, with every context and process on it."""
@@ -115,7 +147,7 @@ class Gpu:
         ctypes.memset(pointer, 0, size)
         return np.frombuffer(memoryview(memory), dtype).reshape(shape)
 
-    def plugin(self, name: str, **constants: int) -> Plugin:
+    def plugin(self, name: str | Path, **constants: int) -> Plugin:
         return Plugin(self, compile_plugin(name, constants, self.architecture))
 
     def capture(self, steps: Sequence[Step]) -> Step:

@@ -8,9 +8,9 @@ from bev_perception import extras
 from bev_perception.arrays import Array
 from bev_perception.errors import ImageError, InputError, blamed_on
 from bev_perception.ops.crop import Crop
-from bev_perception.ops.device_image import DeviceImage, Format, stored
+from bev_perception.ops.device_image import DeviceImage, Format
 from bev_perception.ops.gpu import Gpu
-from bev_perception.sensors.image import CompressedImage, Image, require_size
+from bev_perception.sensors.image import CompressedImage, Image, require_size, stored
 
 with extras.installed_by(extras.CUDA):
     from nvidia import nvimgcodec

@@ -55,7 +55,7 @@ class Preprocess:
 
         self._banks = {0: ImageUpload(program.gpu, self._threads)}
         self._sources = program.input((cameras, SOURCE_FIELDS), np.int64)
-        plugin = program.gpu.plugin("preprocess", TILE_COLUMNS=_TILE[0], TILE_ROWS=_TILE[1])
+        plugin = program.plugin("preprocess", TILE_COLUMNS=_TILE[0], TILE_ROWS=_TILE[1])
         blocks = ceil(size[0] / _TILE[0]), ceil(size[1] / _TILE[1]), cameras
         statistics = program.constant(np.array([mean, std], np.float32))
         arguments = self._sources.buffer, statistics, *size, self.output

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from bev_perception.arrays import Array
 
 if TYPE_CHECKING:
-    from bev_perception.ops.gpu import DeviceArray, Gpu
+    from bev_perception.ops.gpu import DeviceArray, Gpu, Plugin
 
 Buffer: TypeAlias = "Array | DeviceArray"
 Step: TypeAlias = Callable[[], object]
@@ -26,9 +26,9 @@ class Input(NamedTuple):
 class Program:
     """Operators and stages add their steps in order. On a GPU they run as one CUDA graph."""
 
-    def __init__(self, gpu: Gpu | None) -> None:
+    def __init__(self, gpu: Gpu | None, *, full_precision: bool = False) -> None:
         self.gpu = gpu
-        self.real = np.dtype(np.float16 if gpu else np.float32)
+        self.real = np.dtype(np.float32 if full_precision or not gpu else np.float16)
         """The type of feature maps."""
         self._steps: list[Step] = []
         self._graph: Step | None = None
@@ -63,6 +63,54 @@ class Program:
 
     def add_numpy(self, form: Callable[..., Array], *arguments: object, out: Buffer) -> None:
         self.add(lambda: self.write(out, form(*arguments)))
+
+    def add_each(
+        self,
+        form: Callable[..., Any],
+        batches: Sequence[Buffer],
+        *settings: object,
+        out: Buffer | tuple[Buffer, ...],
+    ) -> None:
+        """A NumPy form that takes one example of the batches at a time."""
+
+        def step() -> None:
+            for index, example in enumerate(zip(*map(np.asarray, batches), strict=True)):
+                results = form(*example, *settings)
+                pairs = (
+                    zip(out, results, strict=True) if isinstance(out, tuple) else [(out, results)]
+                )
+                for buffer, values in pairs:
+                    np.asarray(buffer)[index] = values
+
+        self.add(step)
+
+    def plugin(self, name: str, **constants: int) -> Plugin:
+        """A file of plugins/, with `Real` as this program's type."""
+        assert self.gpu
+        return self.gpu.plugin(name, FULL_PRECISION=int(self.real == np.float32), **constants)
+
+    def leading(self, batch_of_one: Buffer, rows: int) -> Buffer:
+        """Its first rows, in the same memory."""
+        assert batch_of_one.shape[0] == 1
+        if isinstance(batch_of_one, np.ndarray):
+            return batch_of_one[:, :rows]
+        return batch_of_one.viewed_as((1, rows, *batch_of_one.shape[2:]))
+
+    def branch(self, gpu: Gpu | None) -> Program:
+        """A program to `fork`. Its `gpu` must have another stream."""
+        if self.gpu:
+            self.gpu.wait()  # For the buffers that it will share.
+        return Program(gpu, full_precision=self.real == np.float32)
+
+    def fork(self, branch: Program) -> None:
+        """From here until `join`, run the branch's steps beside those that follow."""
+        if (ours := self.gpu) and (theirs := branch.gpu):
+            self.add(lambda: theirs.follow(ours))
+        self._steps += branch._steps
+
+    def join(self, branch: Program) -> None:
+        if (ours := self.gpu) and (theirs := branch.gpu):
+            self.add(lambda: ours.follow(theirs))
 
     def prepare(self) -> None:
         """Capture the graph, once all steps are added."""

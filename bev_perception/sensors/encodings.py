@@ -43,16 +43,16 @@ def image_from_message(message: Any, topic: str, size: tuple[int, int]) -> Store
     encoding, (width, height) = message.encoding, size
     if encoding in _PLAIN:
         pixel_bytes, rgb_channels = _PLAIN[encoding]
-        return RawImage(_rows(message, topic, height, pixel_bytes, message.step), rgb_channels)
+        return RawImage(pixel_rows(message, topic, height, pixel_bytes, message.step), rgb_channels)
     if encoding in _PACKED_YUV:
-        samples, layout = _rows(message, topic, height, 2, message.step), _PACKED_YUV[encoding]
+        samples, layout = pixel_rows(message, topic, height, 2, message.step), _PACKED_YUV[encoding]
     elif encoding in _PLANAR_YUV:
         # Some drivers count the colour plane in `step`, so that step * height is the data's size.
         step = width if len(message.data) == width * height * 3 // 2 else message.step
-        samples, layout = _rows(message, topic, height * 3 // 2, 1, step), encoding
+        samples, layout = pixel_rows(message, topic, height * 3 // 2, 1, step), encoding
     elif mosaic := _BAYER.fullmatch(encoding):
         samples, layout = (
-            _rows(message, topic, height, int(mosaic[2]) // 8, message.step),
+            pixel_rows(message, topic, height, int(mosaic[2]) // 8, message.step),
             mosaic[1],
         )
         samples = samples[..., :1] if message.is_bigendian else samples[..., -1:]
@@ -67,7 +67,7 @@ def is_depth(message: Any) -> bool:
     return encoding.startswith(("16UC1", "32FC1", "mono16"))
 
 
-def _rows(message: Any, topic: str, rows: int, pixel_bytes: int, step: int) -> Array:
+def pixel_rows(message: Any, topic: str, rows: int, pixel_bytes: int, step: int) -> Array:
     data, row_bytes = np.frombuffer(message.data, np.uint8), message.width * pixel_bytes
     if step < row_bytes or data.size < rows * step:
         raise InputError(

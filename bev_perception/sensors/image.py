@@ -100,6 +100,10 @@ class DistortedImage:
 Image = StoredImage | DistortedImage
 
 
+def stored(image: Image) -> StoredImage:
+    return image.stored if isinstance(image, DistortedImage) else image
+
+
 def require_size(source: str, actual: tuple[int, int], calibrated: tuple[int, int]) -> None:
     if actual != calibrated:
         raise SetupError(

@@ -26,13 +26,22 @@ class Lens:
     @cached_property
     def maps(self) -> tuple[Array, Array]:
         """Whole source pixels [row, column, xy], and their 5-bit fractions as 32 * y + x."""
-        k, d = np.reshape(self.intrinsics, (3, 3)), np.array(self.coefficients)
-        model = cv2.fisheye if self.equidistant else cv2
+        model, k, d = self._opencv()
         return model.initUndistortRectifyMap(k, d, np.eye(3), k, self.size, cv2.CV_16SC2)
 
     def undistorted(self, pixels: Array) -> Array:
         """What the camera did not see is black."""
         return np.atleast_3d(cv2.remap(pixels, *self.maps, cv2.INTER_LINEAR))
+
+    def pinhole_pixels(self, pixels: Array) -> Array:
+        """Where the pinhole picture has these [..., xy] of the distorted one."""
+        model, k, d = self._opencv()
+        flat = pixels.reshape(-1, 1, 2).astype(float)
+        return model.undistortPoints(flat, k, d, R=np.eye(3), P=k).reshape(pixels.shape)
+
+    def _opencv(self) -> tuple[Any, Array, Array]:
+        model = cv2.fisheye if self.equidistant else cv2
+        return model, np.reshape(self.intrinsics, (3, 3)), np.array(self.coefficients)
 
 
 @lru_cache(maxsize=32)

@@ -12,13 +12,13 @@ MAX_CAMERAS = 32
 _TOPIC_NAME = re.compile(r"(~/|/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
 
 
-def _topic(typed: str) -> str:
+def topic_name(typed: str) -> str:
     if not _TOPIC_NAME.fullmatch(name := typed.strip().rstrip("/")):
         raise ValueError(f"{typed!r} is no ROS topic name")
     return name
 
 
-Topic = Annotated[str, AfterValidator(_topic)]
+Topic = Annotated[str, AfterValidator(topic_name)]
 FrameName = Annotated[str, AfterValidator(lambda name: name.strip().strip("/"))]
 Topics = Annotated[
     tuple[Topic, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)

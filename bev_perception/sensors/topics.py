@@ -1,14 +1,25 @@
 """ROS conventions for the names of a camera's topics."""
 
 from dataclasses import dataclass
+from enum import Enum
 
 COMPRESSED = "/compressed"
+
+
+class Content(Enum):
+    """With what image_transport adds to the name of the compressed topic."""
+
+    COLOUR = COMPRESSED
+    DEPTH = "/compressedDepth"
+    CLOUD = ""
 
 
 @dataclass(frozen=True)
 class CameraTopics:
     image: str
     info: str
+    """Empty if it needs none."""
+    content: Content = Content.COLOUR
 
     @property
     def rectified(self) -> bool:
@@ -22,4 +33,4 @@ def sibling_info_topic(image_topic: str) -> str:
 
 
 def is_compressed(image_topic: str) -> bool:
-    return image_topic.endswith("compressed")
+    return image_topic.endswith(("compressed", "compressedDepth"))

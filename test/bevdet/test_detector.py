@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bev_perception.benchmark.agreement import recovered
-from bev_perception.benchmark.baseline import Baseline
+from bev_perception.benchmark.bevdet_baseline import Baseline
 from bev_perception.benchmark.stand_ins import made_frame
 from bev_perception.bevdet.detector import Detector
 from bev_perception.errors import InputError

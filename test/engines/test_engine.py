@@ -38,7 +38,7 @@ def test_a_cut_or_missing_file_is_named(model, engine, file):
     ("change", "message"),
     [
         ({"format_version": 2}, "format version 2.*upgrade"),
-        ({"family": "other"}, "not BEVDet"),
+        ({"family": "other"}, "other model, not bevdet"),
         ({"config": {"depth_bins": 0}}, "depth_bins"),
         ({"config": {}}, "its config gives"),
     ],

@@ -5,7 +5,7 @@ import onnx
 import pytest
 import torch
 
-from bev_perception.engines.gpu_graph import gpu_graph
+from bev_perception.engines.gpu_graph import Layout, gpu_graph
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.engines.self_check import run_check
 from bev_perception.engines.torch_graph import TorchGraph
@@ -22,7 +22,7 @@ def test_fp16_graphs_are_well_typed_and_pass_the_self_check(small_model, name):
 
 
 def check_in_fp16(stage, batch):
-    half = gpu_graph(stage, batch)
+    half = gpu_graph(stage, Layout(batch))
     onnx.checker.check_model(half, full_check=True)
     inputs, outputs = (
         {
@@ -42,7 +42,7 @@ def check_in_fp16(stage, batch):
 
 
 def test_camera_descriptors_stay_in_fp32(small_model):
-    graph = gpu_graph(ModelFolder(small_model()).stage("image"), 6).graph
+    graph = gpu_graph(ModelFolder(small_model()).stage("image"), Layout(6)).graph
     types = {tensor.name: tensor.data_type for tensor in graph.initializer}
     linear = [types[node.input[1]] for node in graph.node if node.op_type == "Gemm"]
     assert linear == [onnx.TensorProto.FLOAT] * 4

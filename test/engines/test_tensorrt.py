@@ -6,6 +6,7 @@ import sys
 from types import SimpleNamespace
 from unittest.mock import create_autospec
 
+import numpy as np
 import pytest
 
 from bev_perception.engines.model_folder import ModelFolder
@@ -15,6 +16,7 @@ from test.reference import each_case
 
 try:
     from bev_perception.engines import tensorrt_engine
+    from bev_perception.engines.gpu_graph import Layout
     from bev_perception.engines.tensorrt_plan import build_plan, trt
     from bev_perception.ops.gpu import DeviceArray
 except PerceptionError as error:
@@ -26,7 +28,7 @@ GPU = {"name": "Orin", "architecture": "sm_87", "driver_version": 12060, "stream
 def build_every_stage(folder):
     model = ModelFolder(folder)
     for stage in map(model.stage, model.metadata.stages):
-        plan = build_plan(stage, 6 if stage.name == "image" else 1)
+        plan = build_plan(stage, Layout(6 if "depth_logits" in stage.signature.outputs else 1))
         assert len(plan) > stage.onnx_path.stat().st_size / 4
         assert all(
             name.encode() in plan for name in stage.signature.inputs | stage.signature.outputs
@@ -53,23 +55,24 @@ import sys
 from bev_perception.bevdet import detector
 from bev_perception.engines import tensorrt_engine
 from bev_perception.engines.model_folder import ModelFolder
-tensorrt_engine.build_plan(ModelFolder({str(small_model())!r}).stage("pre_process"), 1)
+tensorrt_engine.build_plan(ModelFolder({str(small_model())!r}).stage("pre_process"), tensorrt_engine.Layout(1))
 print("torch" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("False\n")
 
 
 def test_plans_are_keyed_by_model_batch_gpu_and_version(small_model, tmp_path, monkeypatch):
-    def key(stage, batch=1, **gpu):
-        return tensorrt_engine.plan_key(stage, batch, SimpleNamespace(**GPU | gpu))
+    def key(stage, batch=1, half=True, **gpu):
+        return tensorrt_engine.plan_key(stage, Layout(batch, half), SimpleNamespace(**GPU | gpu))
 
     stage = ModelFolder(shutil.copytree(small_model(), tmp_path / "copy")).stage("bev")
     assert key(stage) == key(ModelFolder(small_model()).stage("bev"))
     keys = [key(stage), key(stage, 2), key(stage, name="Thor"), key(stage, driver_version=13000)]
+    keys.append(key(stage, half=False))
     monkeypatch.setattr(trt, "__version__", "0")
     keys.append(key(stage))
     stage.onnx_path.write_bytes(b"other weights")
-    assert len({*keys, key(stage)}) == 6
+    assert len({*keys, key(stage)}) == 7
 
 
 def test_the_runtime_calls_exist_in_the_real_bindings(small_model, monkeypatch):
@@ -81,7 +84,7 @@ def test_the_runtime_calls_exist_in_the_real_bindings(small_model, monkeypatch):
     engine.create_execution_context.return_value = context
     monkeypatch.setattr(trt, "Runtime", lambda _logger: runtime)
     source, target = (create_autospec(DeviceArray, instance=True) for _ in range(2))
-    source.shape, source.pointer, target.pointer = (1, 40, 56, 16), 256, 512
+    source.pointer, target.pointer, target.shape, target.dtype = 256, 512, (1, 40, 56, 16), np.half
     arguments = (
         ModelFolder(small_model()).stage("pre_process"),
         {"pooled": source},

@@ -9,7 +9,7 @@ import torch
 from bev_perception.bevdet.config import OFFICIAL
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
-from bev_perception.networks import bevdet_import
+from bev_perception.networks import export
 from bev_perception.networks.bevdet import BevDet
 from bev_perception.networks.bevdet_import import load_network, load_official, write_model
 from bev_perception.networks.checkpoint import read_tensors
@@ -35,7 +35,8 @@ def saved(tmp_path):
 
 @pytest.mark.parametrize("name", OFFICIAL)
 def test_configurations_are_told_apart_by_shapes(saved, name):
-    found, network = load_official(saved({"state_dict": constant_weights(name)}))
+    path = saved({"state_dict": constant_weights(name)})
+    found, network = load_official(path, read_tensors(path))
     assert (found, network.config) == (name, OFFICIAL[name])
     assert (network.img_backbone.conv1.weight == 0.5).all()
 
@@ -87,7 +88,7 @@ def test_keys_and_shapes_at_fault_are_named(saved, tmp_path):
 def test_nan_weights_are_named(saved):
     state = constant_weights() | {"img_backbone.bn1.bias": torch.full((64,), torch.nan)}
     with pytest.raises(PerceptionError, match=r"NaN.*\n.*img_backbone\.bn1\.bias"):
-        load_official(saved(state))
+        load_official(saved(state), state)
 
 
 def test_files_that_are_no_checkpoint(saved):
@@ -106,7 +107,7 @@ def test_a_failed_export_leaves_nothing(tmp_path, monkeypatch):
         (folder / "image.onnx").write_text("half")
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(bevdet_import, "export_stage", fail)
+    monkeypatch.setattr(export, "export_stage", fail)
     with pytest.raises(OSError, match="No space"):
         write_model(small_models.network(), "small", tmp_path / "model")
     assert not os.listdir(tmp_path)

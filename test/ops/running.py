@@ -11,20 +11,21 @@ def halves(values):
     return values.astype(np.float16).astype(np.float32)
 
 
-def run(gpu, operator, arrays, *settings, features=0):
+def run(gpu, operator, arrays, *settings, features=0, full_precision=False):
     """An operator's result, on the CPU if `gpu` is None. The first `features` arrays are maps.
 
     It runs twice, since kernels must leave their scratch memory ready for the next frame.
     """
-    program = Program(gpu)
+    program = Program(gpu, full_precision=full_precision)
     typed = [array.astype(program.real) for array in arrays[:features]] + arrays[features:]
     output = operator(program, *map(program.constant, typed), *settings)
+    outputs = output if isinstance(output, tuple) else (output,)
     program.prepare()
     results = []
     for _ in range(2):
-        poison = np.full(output.dtype.itemsize, 0x7F, np.uint8).view(output.dtype)
-        program.write(output, poison)
+        for each in outputs:
+            program.write(each, np.full(each.dtype.itemsize, 0x7F, np.uint8).view(each.dtype))
         program.run()
-        results.append(program.read(output))
-    assert results[0].tobytes() == results[1].tobytes()
-    return results[0]
+        results.append([program.read(each) for each in outputs])
+    assert [each.tobytes() for each in results[0]] == [each.tobytes() for each in results[1]]
+    return results[0] if isinstance(output, tuple) else results[0][0]

@@ -5,6 +5,17 @@ from bev_perception.ops.device_image import CONVERSIONS
 
 LARGEST = {
     "align": {"PACK": 8, "PACKS": 32},
+    "farthest_points": {
+        "POINTS": 2048,
+        "WARPS": 16,
+        "PER_LANE": 1,
+        "CELL_BITS": 4,
+        "TIE_BITS": 9,
+        "IN_SHARED_MEMORY": 1,
+    },
+    "fill_depth": {"WIDTH": 640, "HEIGHT": 480},
+    "find_instances": {"GROUPS": 64},
+    "normals": {"WIDTH": 640, "HEIGHT": 480, "NEIGHBOURS": 50},
     "lift_pool": {"BINS": 256, "CHANNELS": 256, "ROWS": 16},
     "preprocess": {"TILE_COLUMNS": 32, "TILE_ROWS": 16},
     "top_k": {"K": 1024},

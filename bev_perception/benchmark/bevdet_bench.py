@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
@@ -16,7 +16,8 @@ from bev_perception.bags.frames import BagFrames
 from bev_perception.bags.reader import Bag
 from bev_perception.benchmark import stand_ins
 from bev_perception.benchmark.agreement import recovered
-from bev_perception.benchmark.baseline import Baseline
+from bev_perception.benchmark.bevdet_baseline import Baseline
+from bev_perception.benchmark.timing import figures, timed
 from bev_perception.bevdet.config import OFFICIAL
 from bev_perception.bevdet.detector import Detector
 from bev_perception.engines.model_folder import ModelFolder
@@ -51,17 +52,15 @@ def benchmark(model: str | None, bag: Path | None, engine: str, seconds: float) 
     gpu, interval = detector.engine.gpu, detector.config.frame_interval
     cases, results = [], []
     for kind, case_frames in inputs.items():
-        boxes, ms = _time(
-            lambda frame: detector.detect(frame, _THRESHOLD).array, case_frames, interval, seconds
+        stream = _endless(case_frames, interval)
+        boxes, ms = timed(
+            lambda f: detector.detect(f, _THRESHOLD).array, stream, len(frames), seconds
         )
         width, height = next(iter(frames[0].present.values())).image.size
         results.append(boxes)
         cases.append(
-            {
-                "name": f"{folder.metadata.name}, {detector.cameras} x {width}x{height} {kind}",
-                "ms": float(np.median(ms)),
-                "p99_ms": float(np.percentile(ms, 99)),
-                "runs": len(ms),
+            figures(f"{folder.metadata.name}, {detector.cameras} x {width}x{height} {kind}", ms)
+            | {
                 "boxes": [len(found) for found in boxes],
                 # Read before the baseline has touched the GPU.
                 "gpu_memory_mb": gpu.used_bytes() / 1e6 if gpu else None,
@@ -78,21 +77,6 @@ def benchmark(model: str | None, bag: Path | None, engine: str, seconds: float) 
     }
 
 
-def table(report: dict[str, Any]) -> str:
-    lines = [f"{report['engine']} on {report['device']}, loaded in {report['load_s']:.1f} s"]
-    for case in report["cases"]:
-        memory = case["gpu_memory_mb"]
-        lines += [
-            case["name"],
-            f"  {case['ms']:.2f} ms median, {case['p99_ms']:.2f} ms p99"
-            + (f", {memory:.0f} MB in use on the GPU" if memory else ""),
-            f"  {case['baseline']}: {case['baseline_ms']:.1f} ms, "
-            f"or {case['baseline_after_preprocessing_ms']:.1f} ms without its preprocessing",
-            f"  {case['agreement']:.1%} of its boxes recovered in the worst frame",
-        ]
-    return "\n".join(lines)
-
-
 def _baseline_figures(
     network: BevDet, device: str, frames: Sequence[Frame], ours: list[Array], seconds: float
 ) -> dict[str, Any]:
@@ -105,28 +89,15 @@ def _baseline_figures(
         rest_ms.append(1000 * (time.perf_counter() - start))
         return boxes
 
-    theirs, ms = _time(detect, frames, network.config.frame_interval, seconds)
+    theirs, ms = timed(
+        detect, _endless(frames, network.config.frame_interval), len(frames), seconds
+    )
     return {
         "baseline": f"Pillow and eager FP32 PyTorch on {device}",
         "baseline_ms": float(np.median(ms)),
         "baseline_after_preprocessing_ms": float(np.median(rest_ms[len(frames) :])),
         "agreement": min(map(recovered, theirs, ours)),
     }
-
-
-def _time(
-    detect: Callable[[Frame], Array], frames: Sequence[Frame], interval: float, seconds: float
-) -> tuple[list[Array], list[float]]:
-    """The boxes of a first round, which warms up, and the milliseconds of each later call."""
-    stream = _endless(frames, interval)
-    boxes = [detect(frame) for frame in islice(stream, len(frames))]
-    ms: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while len(ms) < len(frames) or time.perf_counter() < deadline:
-        frame, start = next(stream), time.perf_counter()
-        detect(frame)
-        ms.append(1000 * (time.perf_counter() - start))
-    return boxes, ms
 
 
 def _endless(frames: Sequence[Frame], interval: float) -> Iterator[Frame]:

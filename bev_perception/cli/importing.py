@@ -1,0 +1,108 @@
+"""The commands that make a model folder of a checkpoint, and keypoints of meshes."""
+
+import json
+import logging
+import re
+from enum import Enum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from bev_perception import extras
+from bev_perception.atomic import require_unused
+from bev_perception.cli.options import NewModel, given
+from bev_perception.cli.output import text_output
+from bev_perception.errors import PerceptionError
+from bev_perception.pvn3d.objects import KEYPOINTS_FILE
+
+logger = logging.getLogger(__name__)
+
+
+class Units(str, Enum):
+    MM = "mm"
+    CM = "cm"
+    M = "m"
+
+    @property
+    def metres(self) -> float:
+        return {"mm": 0.001, "cm": 0.01, "m": 1.0}[self.value]
+
+
+MeshUnits = Annotated[Units, Option(help="Of the meshes.", case_sensitive=False)]
+
+
+def import_checkpoint(
+    checkpoint: Annotated[Path, Argument(help="Of BEVDet or PVN3D.")],
+    output: NewModel,
+    keypoints: Annotated[
+        Path | None, Option(help="PVN3D's objects.", show_default=f"{KEYPOINTS_FILE} beside it")
+    ] = None,
+    object_name: Annotated[
+        str | None,
+        Option("--object", help="A LineMOD name or id.", show_default="from the file's name"),
+    ] = None,
+    meshes: Annotated[Path | None, Option(help="PVN3D's, for ICP and for scoring bags.")] = None,
+    units: MeshUnits = Units.MM,
+    size: Annotated[
+        str | None, Option(help="That PVN3D scales frames to fit.", show_default="640x480")
+    ] = None,
+) -> None:
+    """Turn a checkpoint into a model folder."""
+    checkpoint, target = checkpoint.expanduser(), output.expanduser()
+    require_unused(target)
+    with extras.installed_by(extras.TORCH):
+        from bev_perception.networks import bevdet_import, pvn3d_import
+        from bev_perception.networks.checkpoint import read_tensors
+
+        tensors = read_tensors(checkpoint)
+        if pvn3d_import.is_pvn3d(tensors):
+            described = (keypoints or checkpoint.with_name(KEYPOINTS_FILE)).expanduser()
+            options = given(input_size=size and _size(size))
+            poser = pvn3d_import.load_pvn3d(checkpoint, tensors, described, object_name, **options)
+            surfaces = (
+                _surfaces(meshes.expanduser(), poser.config.objects, units) if meshes else None
+            )
+            name = pvn3d_import.write_model(poser, target, surfaces)
+        elif keypoints or object_name or meshes or size:
+            raise PerceptionError(f"{checkpoint} is no PVN3D checkpoint: leave out its options")
+        else:
+            name, detector = bevdet_import.load_official(checkpoint, tensors)
+            bevdet_import.write_model(detector, name, target)
+    logger.info("Imported %s into %s", name, output)
+
+
+def _size(typed: str) -> tuple[int, int]:
+    if not (sides := re.fullmatch(r"\s*(\d+)\s*[xX*,\u00d7]\s*(\d+)\s*", typed)):
+        raise PerceptionError(f"--size {typed} is no WIDTHxHEIGHT")
+    return int(sides[1]), int(sides[2])
+
+
+def _surfaces(folder: Path, objects: Any, units: Units) -> dict[str, Any]:
+    from bev_perception.pvn3d.meshes import read_meshes, surface_points
+
+    return {n: surface_points(m) for n, m in read_meshes(folder, objects, units.metres).items()}
+
+
+def keypoints(
+    meshes: Annotated[
+        list[Path], Argument(help="PLY, OBJ or STL files, in the order of the labels.")
+    ],
+    output: Annotated[Path | None, Option("--output", "-o", show_default="stdout")] = None,
+    units: MeshUnits = Units.MM,
+    symmetric: Annotated[
+        list[str] | None, Option(help="The name of a symmetric one. Repeat it for more.")
+    ] = None,
+) -> None:
+    """Choose keypoints on your own meshes, to train PVN3D with and to import it with."""
+    from bev_perception.pvn3d.meshes import describe
+
+    files, marked = [mesh.expanduser() for mesh in meshes], set(symmetric or ())
+    if unknown := marked - {file.stem for file in files}:
+        raise PerceptionError(f"no mesh is named {', '.join(sorted(unknown))}: give a file's stem")
+    if output and output.expanduser().exists():  # Weights are of no use without their keypoints.
+        raise PerceptionError(f"{output} already exists: remove it, or choose another name")
+    objects = [describe(file, units.metres, symmetric=file.stem in marked) for file in files]
+    lines = (f'  "{id}": {json.dumps(each.model_dump())}' for id, each in enumerate(objects, 1))
+    with text_output(output) as file:
+        file.write("{\n" + ",\n".join(lines) + "\n}\n")

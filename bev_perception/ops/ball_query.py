@@ -1,0 +1,41 @@
+"""The first points, by index, that lie strictly within a radius of each centre.
+
+xyz: [batch, point, 3]. centres: [batch, centre, 3]. Output: [batch, centre, neighbour].
+Spare places repeat the first hit, or hold 0 if there is none.
+"""
+
+from math import ceil
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from bev_perception.arrays import Array
+from bev_perception.ops.distances import near_pairs, places_in_runs
+from bev_perception.ops.program import Buffer, Program
+
+_WARPS = 4
+
+
+def ball_query_numpy(xyz: Array, centres: Array, radius: float, neighbours: int) -> Array:
+    centre, point, distance = near_pairs(KDTree(xyz), centres, radius)
+    inside = distance < np.float32(radius) ** 2
+    centre, point = centre[inside], point[inside]
+    place, indices = places_in_runs(centre), np.zeros((len(centres), neighbours), np.int32)
+    indices[centre[place == 0]] = point[place == 0, None]
+    fits = place < neighbours
+    indices[centre[fits], place[fits]] = point[fits]
+    return indices
+
+
+def ball_query(
+    program: Program, xyz: Buffer, centres: Buffer, radius: float, neighbours: int
+) -> Buffer:
+    batch, balls, _ = centres.shape
+    indices = program.zeros((batch, balls, neighbours), np.int32)
+    if not program.gpu:
+        program.add_each(ball_query_numpy, [xyz, centres], radius, neighbours, out=indices)
+        return indices
+    arguments = xyz, xyz.shape[1], centres, balls, float(radius), neighbours, indices
+    blocks = ceil(balls / _WARPS), batch
+    program.add(program.plugin("ball_query").step("ball_query", blocks, 32 * _WARPS, *arguments))
+    return indices

@@ -1,0 +1,59 @@
+"""What a PVN3D model was trained with. It is stored in the model folder."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator
+
+from bev_perception.engines.model_folder import ModelFolder
+from bev_perception.pvn3d.objects import RigidObject
+from bev_perception.validation import Record, validated
+
+FAMILY = "pvn3d"
+NORMAL_NEIGHBOURS = 50
+BALL_NEIGHBOURS = 16, 32
+InputSide = Annotated[int, Field(ge=48, le=2048, multiple_of=8)]
+
+
+class Level(Record):
+    """One set abstraction: its centres, and for each of two scales a radius and three widths."""
+
+    centres: PositiveInt
+    radii: tuple[PositiveFloat, PositiveFloat]
+    widths: tuple[tuple[int, int, int], tuple[int, int, int]]
+    propagated: PositiveInt
+    """The width of the features that flow back to the level before."""
+
+
+_LEVELS = (
+    Level(centres=2048, radii=(0.0175, 0.025), widths=((16, 16, 32), (32, 32, 64)), propagated=128),
+    Level(centres=1024, radii=(0.025, 0.05), widths=((64, 64, 128), (64, 96, 128)), propagated=256),
+    Level(centres=512, radii=(0.05, 0.1), widths=((128, 196, 256),) * 2, propagated=512),
+    Level(centres=128, radii=(0.1, 0.2), widths=((256, 256, 512), (256, 384, 512)), propagated=512),
+)
+
+
+class Pvn3dConfig(Record):
+    variant: Literal["linemod", "ycb"]
+    """YCB-Video takes RGB, fills depth, has finer normals, and regroups points by their votes."""
+    objects: dict[int, RigidObject] = Field(min_length=1)
+    """By their ids in the data set, in the order of the labels from 1."""
+    input_size: tuple[InputSide, InputSide] = (640, 480)
+    """Frames are scaled to fit into this width and height."""
+    points: PositiveInt = 12288
+    levels: tuple[Level, ...] = _LEVELS
+    backbone_blocks: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (3, 4, 6, 3)
+    channels: PositiveInt = 64
+    """The unit of every width outside the levels."""
+
+    @field_validator("objects")
+    @classmethod
+    def _distinct(cls, objects: dict[int, RigidObject]) -> dict[int, RigidObject]:
+        names = [each.name for each in objects.values()]
+        if len(set(names)) < len(names):
+            raise ValueError(f"two are named {max(names, key=names.count)}")
+        return objects
+
+
+def read_config(model: ModelFolder) -> Pvn3dConfig:
+    model.require_family(FAMILY)
+    return validated(Pvn3dConfig, model.metadata.config, model.path)

@@ -1,0 +1,74 @@
+"""PVN3D's network: dense stages, joined by the point operators."""
+
+from typing import NamedTuple
+
+from bev_perception.engines.engine import Engine, EngineName, add_stage, open_engine
+from bev_perception.engines.model_folder import ModelFolder
+from bev_perception.ops.ball_query import ball_query
+from bev_perception.ops.farthest_points import farthest_points
+from bev_perception.ops.group import group
+from bev_perception.ops.program import Buffer, Program
+from bev_perception.ops.three_nearest import interpolate, three_nearest
+from bev_perception.ops.upsampled_patches import upsampled_patches
+from bev_perception.pvn3d.config import BALL_NEIGHBOURS, Pvn3dConfig
+
+
+class Points(NamedTuple):
+    chosen: Buffer
+    xyz: Buffer
+    features: Buffer
+
+
+class Network:
+    """The image branch starts at once, and runs beside whatever is added before `finish`."""
+
+    def __init__(
+        self,
+        program: Program,
+        engine: Engine,
+        model: ModelFolder,
+        config: Pvn3dConfig,
+        colour: Buffer,
+    ) -> None:
+        self._program, self._engine, self._model, self._config = program, engine, model, config
+        self._beside = open_engine(EngineName(engine.name))
+        self._branch = program.branch(self._beside.gpu)
+        [self._image] = add_stage(self._branch, self._beside, model.stage("image"), colour=colour)
+        program.fork(self._branch)
+        self.tensors: dict[str, Buffer] = {}
+        """Intermediate results, for `Program.read`."""
+
+    def finish(self, points: Points) -> list[Buffer]:
+        """Each point's logits and offsets."""
+        cloud = self._cloud_branch(points.xyz, points.features)
+        self._program.join(self._branch)
+        patches = upsampled_patches(self._program, self._image, points.chosen)
+        return self._stage("heads", patches=patches, joined=cloud)
+
+    def _cloud_branch(self, xyz: Buffer, features: Buffer) -> Buffer:
+        program, levels, tensors = self._program, self._config.levels, self.tensors
+        tensors["farthest"], ordered = farthest_points(program, xyz, levels[0].centres)
+        # Sampling points that are in this order again would give the first of them.
+        places = [xyz, *(program.leading(ordered, level.centres) for level in levels)]
+        own = [features]
+        for index, level in enumerate(levels):
+            around, scales = (places[index], places[index + 1]), []
+            for scale, (radius, count) in enumerate(zip(level.radii, BALL_NEIGHBOURS, strict=True)):
+                balls = tensors[f"ball{index}_{scale}"] = ball_query(
+                    program, *around, radius, count
+                )
+                scales.append(group(program, own[index], *around, balls))
+            own += self._stage(f"abstraction{index}", near=scales[0], far=scales[1])
+            tensors[f"abstracted{index}"] = own[-1]
+
+        known = own[-1]
+        for index in reversed(range(len(levels))):
+            nearest = three_nearest(program, *places[index : index + 2])
+            tensors[f"nearest{index}"] = nearest[0]
+            joined = interpolate(program, known, own[index], *nearest)
+            if index:  # The last is part of the heads' stage.
+                [known] = self._stage(f"propagation{index}", joined=joined)
+        return joined
+
+    def _stage(self, name: str, **inputs: Buffer) -> list[Buffer]:
+        return add_stage(self._program, self._engine, self._model.stage(name), **inputs)

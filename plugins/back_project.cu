@@ -1,0 +1,13 @@
+// Depth to points. See ops/back_project.py.
+#include "points.cuh"
+
+extern "C" __global__ void back_project(const float* depth, const float2* from_centre,
+                                        const float2* focal, int pixels, float3* cloud, bool* valid) {
+  int pixel = blockIdx.x * blockDim.x + threadIdx.x;
+  if (pixel >= pixels) return;
+  pixel += blockIdx.y * pixels;
+  const float z = depth[pixel];
+  const float2 offset = from_centre[pixel], f = focal[blockIdx.y];
+  const bool measured = valid[pixel] = z > 0 && z < INFINITE;
+  cloud[pixel] = measured ? float3{offset.x * z / f.x, offset.y * z / f.y, z} : float3{};
+}

@@ -1,0 +1,68 @@
+// Splits labelled points into objects, by the peaks of their centre votes. See ops/find_instances.py.
+#include "points.cuh"
+
+constexpr int TEAM = 16;
+
+struct Extent {
+  float reach, spacing;
+};
+
+// TEAM lanes for each point.
+extern "C" __global__ void measure_peaks(const int* labels, const float3* votes, const float3* xyz,
+                                         int points, const Extent* extents, float radius,
+                                         int* support, float3* peaks) {
+  const int i = (blockIdx.x * blockDim.x + threadIdx.x) / TEAM, first = blockIdx.y * points;
+  labels += first, votes += first, xyz += first;
+  const int label = i < points ? labels[i] : 0;
+  const float3 vote = votes[min(i, points - 1)];
+  int count = 0;
+  float3 shift = {}, place = {};
+  if (label) {
+#pragma unroll 8
+    for (int j = threadIdx.x % TEAM; j < points; j += TEAM)
+      if (labels[j] == label && squared_distance(votes[j], vote) < radius * radius)
+        ++count, shift = shift + (votes[j] - vote), place = place + (xyz[j] - vote);
+  }
+  count = warp_sum<TEAM>(count), shift = warp_sum<TEAM>(shift), place = warp_sum<TEAM>(place);
+  if (i >= points || threadIdx.x % TEAM) return;
+  shift = shift * (1.f / max(count, 1)), place = place * (1.f / max(count, 1));
+  const float reach = extents[label].reach;
+  support[first + i] = squared_distance(shift, place) < reach * reach ? count : 0;
+  peaks[first + i] = vote + shift;
+}
+
+// One block for each cloud.
+extern "C" __global__ void pick_peaks(const int* labels, const float3* votes, int points,
+                                      const Extent* extents, const int* fewest, int* support,
+                                      const float3* peaks, int* groups, int* group_labels) {
+  __shared__ int picked[GROUPS];
+  const int first = blockIdx.x * points;
+  labels += first, votes += first, support += first, peaks += first, groups += first;
+  int count = 0;
+  for (int last = -1; count < GROUPS; ++count) {
+    Key best = 0;
+    for (int i = threadIdx.x; i < points; i += blockDim.x) {
+      if (!support[i]) continue;
+      if (last >= 0) {
+        const float spacing = extents[labels[i] == labels[last] ? labels[i] : 0].spacing;
+        if (squared_distance(peaks[i], peaks[last]) < spacing * spacing) support[i] = 0;
+      }
+      best = max(best, make_key(support[i], ~i));
+    }
+    best = block_max(best);
+    if (high_of(best) < max(*fewest, 1)) break;
+    last = ~unsigned(best);
+    if (threadIdx.x == 0) picked[count] = last;
+  }
+  __syncthreads();
+
+  for (int group = threadIdx.x; group < GROUPS; group += blockDim.x)
+    group_labels[blockIdx.x * GROUPS + group] = group < count ? labels[picked[group]] : 0;
+  for (int i = threadIdx.x; i < points; i += blockDim.x) {
+    Key nearest = ~0ull;
+    for (int group = 0; group < count && labels[i]; ++group)
+      if (labels[picked[group]] == labels[i])
+        nearest = min(nearest, make_key(__float_as_uint(squared_distance(votes[i], peaks[picked[group]])), group));
+    groups[i] = int(nearest);
+  }
+}
