@@ -1,32 +1,43 @@
 // The first points within a radius of each centre. See ops/ball_query.py.
 #include "points.cuh"
 
-constexpr int AHEAD = 8;  // Loads in flight.
+constexpr int ROWS = 8;  // Of 32 points, that a warp loads at once.
 
-// A warp for each centre. Ballots keep the hits in the order of their indices.
-extern "C" __global__ void ball_query(const float3* xyz, int points, const float3* centres,
+// A warp for BALLS centres. Ballots keep the hits in the order of their indices.
+extern "C" __global__ void ball_query(const float3* __restrict__ xyz, int points, const float3* centres,
                                       int balls, float radius, int wanted, int* indices) {
-  const int ball = (blockIdx.x * blockDim.x + threadIdx.x) / 32, lane = threadIdx.x % 32;
-  if (ball >= balls) return;
-  xyz += blockIdx.y * points, indices += (blockIdx.y * balls + ball) * wanted;
-  const float3 centre = centres[blockIdx.y * balls + ball];
-  int found = 0, first = 0;
-  for (int start = 0; start < points && found < wanted; start += 32 * AHEAD) {
-    float distances[AHEAD];
+  const int first_ball = (blockIdx.x * blockDim.x + threadIdx.x) / 32 * BALLS, lane = threadIdx.x % 32;
+  if (first_ball >= balls) return;
+  xyz += blockIdx.y * points, indices += (blockIdx.y * balls + first_ball) * wanted;
+  float3 centre[BALLS];
+  int found[BALLS], first[BALLS] = {};
 #pragma unroll
-    for (int row = 0; row < AHEAD; ++row)
-      distances[row] = squared_distance(xyz[min(start + 32 * row + lane, points - 1)], centre);
+  for (int b = 0; b < BALLS; ++b) {
+    centre[b] = centres[blockIdx.y * balls + min(first_ball + b, balls - 1)];
+    found[b] = first_ball + b < balls ? 0 : wanted;
+  }
+  for (int start = lane; start < points + lane; start += 32 * ROWS) {
+    float3 point[ROWS];
 #pragma unroll
-    for (int row = 0; row < AHEAD; ++row) {
-      const int i = start + 32 * row + lane;
-      const bool inside = i < points && distances[row] < radius * radius;
-      const unsigned hits = __ballot_sync(ALL_LANES, inside);
-      if (!hits) continue;
-      if (!found) first = i - lane + __ffs(hits) - 1;
-      const int slot = found + __popc(hits & ((1u << lane) - 1));
-      if (inside && slot < wanted) indices[slot] = i;
-      found += __popc(hits);
+    for (int row = 0; row < ROWS; ++row) point[row] = xyz[min(start + 32 * row, points - 1)];
+#pragma unroll
+    for (int b = 0; b < BALLS; ++b) {
+      unsigned inside = 0;
+#pragma unroll
+      for (int row = 0; row < ROWS; ++row)
+        inside |= (start + 32 * row < points && squared_distance(point[row], centre[b]) < radius * radius) << row;
+      if (found[b] >= wanted || !__any_sync(ALL_LANES, inside)) continue;
+#pragma unroll
+      for (int row = 0; row < ROWS; ++row) {
+        const unsigned hits = __ballot_sync(ALL_LANES, inside >> row & 1);
+        const int i = start + 32 * row, slot = found[b] + __popc(hits & ((1u << lane) - 1));
+        if (hits && !found[b]) first[b] = i - lane + __ffs(hits) - 1;
+        if (inside >> row & 1 && slot < wanted) indices[b * wanted + slot] = i;
+        found[b] += __popc(hits);
+      }
     }
   }
-  for (int slot = found + lane; slot < wanted; slot += 32) indices[slot] = first;
+#pragma unroll
+  for (int b = 0; b < BALLS; ++b)
+    for (int slot = found[b] + lane; slot < wanted; slot += 32) indices[b * wanted + slot] = first[b];
 }

@@ -1,8 +1,8 @@
 // Farthest point sampling. See ops/farthest_points.py.
 //
-// The samples depend on each other, so what counts is the latency of one. Points are sorted into
-// small, compact buckets, each watched by one lane. A sample updates only the few buckets that it
-// can change, and costs one barrier.
+// The samples depend on each other, so what counts is latency. Points are sorted into small, compact
+// buckets, each watched by one lane, and a sample updates only the few that it can change. In each
+// round every warp offers its farthest point, and as many are taken as provably come next.
 #include "points.cuh"
 
 constexpr int THREADS = 32 * WARPS, BUCKET = 32 * PER_LANE, BUCKETS = (POINTS + BUCKET - 1) / BUCKET;
@@ -16,16 +16,24 @@ using Index = unsigned short;
 using Index = int;
 #endif
 
+__device__ unsigned height_of(float distance) { return distance < 0 ? 0 : __float_as_uint(distance) + 1; }
+
 // Ties go as in the original's reduction tree: by the reversed low bits of the index, then by the rest.
 __device__ Key key_of(float distance, unsigned index) {
   if (distance < 0) return NO_CANDIDATE;
-  return make_key(__float_as_uint(distance) + 1, ~(__brev(index & TIE_MASK) | index >> TIE_BITS));
+  return make_key(height_of(distance), ~(__brev(index & TIE_MASK) | index >> TIE_BITS));
 }
 
 __device__ unsigned index_of(Key key) {
   const unsigned rank = ~unsigned(key);
   return (__brev(rank) & TIE_MASK) | rank << TIE_BITS;
 }
+
+struct alignas(16) Offer {
+  float3 point;
+  unsigned runner_up;  // The most that the high half of any of the warp's keys can be after it.
+  Key key;
+};
 
 // A counting sort along the Morton curve. The result does not depend on the order within a cell.
 __device__ void sort_by_place(const float3* xyz, int* cells, Index* order) {
@@ -71,7 +79,8 @@ __device__ void sort_by_place(const float3* xyz, int* cells, Index* order) {
 extern "C" __global__ void __launch_bounds__(THREADS)
     farthest_points(const float3* xyz, int samples, float4* scratch, int* indices, float3* sampled) {
   extern __shared__ float4 shared[];
-  __shared__ Key warp_bests[2][WARPS];
+  __shared__ Offer offers[WARPS];
+  __shared__ float4 queue[WARPS];  // By rank, each with its index, or -1 if it must wait.
   xyz += blockIdx.x * POINTS, indices += blockIdx.x * samples, sampled += blockIdx.x * samples;
   // Each point, with its squared distance to the samples so far.
   float4* points = IN_SHARED_MEMORY ? shared : scratch + blockIdx.x * 2 * POINTS;
@@ -79,49 +88,80 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   sort_by_place(xyz, reinterpret_cast<int*>(points), order);
   for (int i = threadIdx.x; i < POINTS; i += THREADS)
     points[i] = {xyz[i].x, xyz[i].y, xyz[i].z, squared_distance(xyz[i], {}) < 1e-3f ? -1 : 1e10f};
+  if (threadIdx.x == 0) queue[0] = {xyz[0].x, xyz[0].y, xyz[0].z, __int_as_float(0)};
   __syncthreads();
 
   // Neighbouring buckets go to different warps, since they are updated together.
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   const auto place = [&](int owner, int part) { return (owner * WARPS + warp) * BUCKET + 32 * part + lane; };
+  // Calls `visit` with the index of each of this lane's points in a bucket.
+  const auto for_points = [&](int owner, auto visit) {
+#pragma unroll 4
+    for (int part = 0; part < PER_LANE; ++part)
+      if (place(owner, part) < POINTS) visit(order[place(owner, part)]);
+  };
   Bounds bounds;
   Key best = NO_CANDIDATE;
   for (int owner = 0; owner * WARPS + warp < BUCKETS; ++owner) {
     Bounds bucket;
     Key key = NO_CANDIDATE;
-    for (int part = 0; part < PER_LANE && place(owner, part) < POINTS; ++part) {
-      const int i = order[place(owner, part)];
+    for_points(owner, [&](int i) {
       bucket.add({xyz_of(points[i]), xyz_of(points[i])});
       key = max(key, key_of(points[i].w, i));
-    }
+    });
     bucket.add_other_lanes(), key = warp_max(key);
     if (lane == owner) bounds = bucket, best = key;
   }
 
-  Key warp_best = warp_max(best);
-  for (int sample = 0, chosen = 0; sample < samples; ++sample) {
-    const float3 latest = xyz_of(points[chosen]);
-    if (threadIdx.x == THREADS - 1) indices[sample] = chosen, sampled[sample] = latest;
-    const bool reached = __float_as_uint(bounds.squared_distance_to(latest)) + 1 < high_of(best);
-    for (unsigned owners = __ballot_sync(ALL_LANES, reached); owners; owners &= owners - 1) {
+  Offer offer;
+  for (int done = 0, taken = 1; done < samples;) {
+    if (warp == WARPS - 1 && lane < min(taken, samples - done))
+      indices[done + lane] = __float_as_int(queue[lane].w), sampled[done + lane] = xyz_of(queue[lane]);
+
+    unsigned reaching = 0;
+#pragma unroll 2
+    for (int rank = 0; rank < taken; ++rank)
+      reaching |= (height_of(bounds.squared_distance_to(xyz_of(queue[rank]))) < high_of(best)) << rank;
+    const unsigned reached = __ballot_sync(ALL_LANES, reaching);
+    for (unsigned owners = reached; owners; owners &= owners - 1) {
       const int owner = __ffs(owners) - 1;
+      const unsigned ranks = __shfl_sync(ALL_LANES, reaching, owner);
       Key key = NO_CANDIDATE;
-#pragma unroll 4
-      for (int part = 0; part < PER_LANE; ++part) {
-        if (POINTS % BUCKET && place(owner, part) >= POINTS) continue;
-        const int i = order[place(owner, part)];
-        const float4 point = points[i];
-        const float distance = fminf(point.w, squared_distance(xyz_of(point), latest));
-        points[i].w = distance;
-        key = max(key, key_of(distance, i));
-      }
-      // Neither of these two reductions waits for the other.
-      warp_best = warp_max(lane == owner ? key : max(key, best));
+      for_points(owner, [&](int i) {
+        float4 point = points[i];
+        for (unsigned left = ranks; left; left &= left - 1)
+          point.w = fminf(point.w, squared_distance(xyz_of(point), xyz_of(queue[__ffs(left) - 1])));
+        points[i].w = point.w;
+        key = max(key, key_of(point.w, i));
+      });
       key = warp_max(key);
       if (lane == owner) best = key;
     }
-    if (lane == 0) warp_bests[sample % 2][warp] = warp_best;
+
+    if (reached || !done) {
+      offer.key = warp_max(best), offer.point = xyz_of(points[index_of(offer.key)]);
+      const int owner = __ffs(__ballot_sync(ALL_LANES, best == offer.key)) - 1;
+      unsigned after = lane == owner ? 0 : high_of(best);
+      for_points(owner, [&](int i) {
+        const float4 point = points[i];
+        after = max(after, height_of(fminf(point.w, squared_distance(xyz_of(point), offer.point))));
+      });
+      offer.runner_up = warp_max(after);
+      if (lane == 0) offers[warp] = offer;
+    }
+    done += taken;
     __syncthreads();
-    chosen = index_of(warp_max(warp_bests[sample % 2][lane % WARPS]));
+
+    // An offer must wait if a better one would bring it nearer, or might leave a rival behind.
+    const Offer other = offers[lane % WARPS];
+    const bool better = lane < WARPS && (other.key > offer.key || (other.key == offer.key && lane < warp));
+    const bool spoils = height_of(squared_distance(other.point, offer.point)) < high_of(offer.key) ||
+                        other.runner_up >= high_of(offer.key);
+    const int rank = __popc(__ballot_sync(ALL_LANES, better));
+    const int index = __any_sync(ALL_LANES, better && spoils) ? -1 : index_of(offer.key);
+    if (lane == 0) queue[rank] = {offer.point.x, offer.point.y, offer.point.z, __int_as_float(index)};
+    __syncthreads();
+    const unsigned waiting = __ballot_sync(ALL_LANES, lane >= WARPS || __float_as_int(queue[lane % WARPS].w) < 0);
+    taken = waiting ? __ffs(waiting) - 1 : 32;
   }
 }

@@ -7,28 +7,31 @@ struct Extent {
   float reach, spacing;
 };
 
-// TEAM lanes for each point.
-extern "C" __global__ void measure_peaks(const int* labels, const float3* votes, const float3* xyz,
-                                         int points, const Extent* extents, float radius,
-                                         int* support, float3* peaks) {
-  const int i = (blockIdx.x * blockDim.x + threadIdx.x) / TEAM, first = blockIdx.y * points;
-  labels += first, votes += first, xyz += first;
-  const int label = i < points ? labels[i] : 0;
-  const float3 vote = votes[min(i, points - 1)];
+// TEAM lanes for each vote, in the order of their labels.
+extern "C" __global__ void measure_peaks(const int* labels, const float4* __restrict__ sorted, const Range* ranges,
+                                         int label_count, const float3* __restrict__ xyz, int points,
+                                         const Extent* extents, float radius, int* support, float3* peaks) {
+  const int place = (blockIdx.x * blockDim.x + threadIdx.x) / TEAM, first = blockIdx.y * points;
+  sorted += first, xyz += first;
+  const float4 own = sorted[min(place, points - 1)];
+  const int i = first + __float_as_int(own.w), label = labels[i];
+  const Range range = label ? ranges[blockIdx.y * label_count + label] : Range{};
+  const float3 vote = xyz_of(own);
   int count = 0;
-  float3 shift = {}, place = {};
-  if (label) {
-#pragma unroll 8
-    for (int j = threadIdx.x % TEAM; j < points; j += TEAM)
-      if (labels[j] == label && squared_distance(votes[j], vote) < radius * radius)
-        ++count, shift = shift + (votes[j] - vote), place = place + (xyz[j] - vote);
+  float3 shift = {}, middle = {};
+#pragma unroll 4
+  for (int j = range.start + threadIdx.x % TEAM; j < range.end; j += TEAM) {
+    const float4 other = sorted[j];
+    const float3 point = xyz[__float_as_int(other.w)];
+    if (squared_distance(xyz_of(other), vote) < radius * radius)
+      ++count, shift = shift + (xyz_of(other) - vote), middle = middle + (point - vote);
   }
-  count = warp_sum<TEAM>(count), shift = warp_sum<TEAM>(shift), place = warp_sum<TEAM>(place);
-  if (i >= points || threadIdx.x % TEAM) return;
-  shift = shift * (1.f / max(count, 1)), place = place * (1.f / max(count, 1));
+  count = warp_sum<TEAM>(count);
+  shift = warp_sum<TEAM>(shift) * (1.f / max(count, 1)), middle = warp_sum<TEAM>(middle) * (1.f / max(count, 1));
+  if (place >= points || threadIdx.x % TEAM) return;
   const float reach = extents[label].reach;
-  support[first + i] = squared_distance(shift, place) < reach * reach ? count : 0;
-  peaks[first + i] = vote + shift;
+  support[i] = squared_distance(shift, middle) < reach * reach ? count : 0;
+  peaks[i] = vote + shift;
 }
 
 // One block for each cloud.

@@ -20,6 +20,10 @@ __device__ float squared_distance(float3 a, float3 b) {
   return fmaf(d.z, d.z, fmaf(d.x, d.x, __fmul_rn(d.y, d.y)));
 }
 
+struct Range {
+  int start, end;
+};
+
 struct Bounds {
   float3 low = {INFINITE, INFINITE, INFINITE}, high = {-INFINITE, -INFINITE, -INFINITE};
 

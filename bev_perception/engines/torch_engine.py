@@ -33,13 +33,12 @@ class TorchEngine:
         )
         with self._running():
             graph = TorchGraph(gpu_graph(stage, Layout.of(outputs)).graph, "cuda:0")
-            graph(sources)  # cuDNN and cuBLAS set themselves up outside the pool.
+            graph(sources, targets)  # cuDNN and cuBLAS set themselves up outside the pool.
         torch.cuda.empty_cache()
 
         def run() -> None:
             with self._running(), torch.cuda.use_mem_pool(self._temporaries, 0):
-                for name, result in graph(sources).items():
-                    targets[name].copy_(result)
+                graph(sources, targets)
 
         return run
 

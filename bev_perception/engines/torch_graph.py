@@ -9,7 +9,12 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor
 
-from bev_perception.engines.torch_operators import convolve_add_relu, operator
+from bev_perception.engines.torch_operators import (
+    convolve_add_relu,
+    is_pointwise,
+    multiply_pixels,
+    operator,
+)
 
 
 class _Call(NamedTuple):
@@ -34,14 +39,18 @@ class TorchGraph:
         self._calls = _fused_calls(graph, self._constants)
         self._last_reader = {name: call for call in self._calls for name in call.inputs}
 
-    def __call__(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        values = self._constants | dict(inputs)
+    def __call__(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> None:
+        values = (
+            self._constants | dict(inputs) | {f"{name}.target": outputs[name] for name in outputs}
+        )
         for call in self._calls:
             values[call.output] = call.function(*(values[name] for name in call.inputs))
             for name in set(call.inputs).difference(self._outputs):
                 if self._last_reader[name] is call:
                     del values[name]
-        return {name: values[name] for name in self._outputs}
+        for name, target in outputs.items():
+            if values[name] is not target:
+                target.copy_(values[name])
 
 
 def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
@@ -51,7 +60,7 @@ def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
 def _fused_calls(graph: onnx.GraphProto, constants: dict[str, Any]) -> list[_Call]:
     """Adds the constants that fusion makes."""
     readers = Counter(name for node in graph.node for name in node.input)
-    readers.update(port.name for port in graph.output)
+    readers.update(ports := {port.name for port in graph.output})
     only_read_once = {node.output[0]: node for node in graph.node if readers[node.output[0]] == 1}
 
     def producer(name: str, op_type: str) -> onnx.NodeProto | None:
@@ -62,6 +71,15 @@ def _fused_calls(graph: onnx.GraphProto, constants: dict[str, Any]) -> list[_Cal
     for node in graph.node:
         output = node.output[0]
         calls[output] = _Call(operator(node.op_type, _attributes(node)), list(node.input), output)
+        ends = node.op_type == "Transpose" and output in ports
+        last = producer(node.input[0], "Conv") if ends else None
+        if (
+            last
+            and len(last.input) == 3
+            and is_pointwise(_attributes(last), constants[last.input[1]])
+        ):
+            calls[output] = _Call(multiply_pixels, [*last.input, f"{output}.target"], output)
+            del calls[last.output[0]]
         if node.op_type != "Relu":
             continue
         addition = producer(node.input[0], "Add")

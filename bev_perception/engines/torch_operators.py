@@ -29,7 +29,7 @@ def operator(op_type: str, attributes: Attributes) -> Callable[..., Tensor]:
         case "Concat":
             return lambda *parts: torch.cat(parts, attributes["axis"])
         case "Conv":
-            return lambda x, weight, bias=None: torch.conv2d(x, weight, bias, *_window(attributes))
+            return partial(_convolve, attributes)
         case "Gemm":
             return functional.linear
         case "MatMul":
@@ -41,10 +41,8 @@ def operator(op_type: str, attributes: Attributes) -> Callable[..., Tensor]:
             )
         case "Mul":
             return torch.mul
-        case "PRelu":
-            return lambda x, slope: torch.prelu(x, slope.flatten())
         case "ReduceMax":
-            return partial(torch.amax, keepdim=bool(attributes.get("keepdims", 1)))
+            return _maximum
         case "ReduceMean":
             return partial(torch.mean, keepdim=bool(attributes.get("keepdims", 1)))
         case "Relu":
@@ -78,6 +76,31 @@ def convolve_add_relu(attributes: Attributes) -> Callable[..., Tensor]:
         return torch.cudnn_convolution_add_relu(x, weight, residual, 1, bias, *window)
 
     return run
+
+
+def multiply_pixels(x: Tensor, weight: Tensor, bias: Tensor, out: Tensor | None = None) -> Tensor:
+    """A 1x1 convolution with a result that is channels last. cuDNN would add its bias afterwards."""
+    pixels = x.permute(0, 2, 3, 1)
+    rows = None if out is None else out.flatten(0, 2)
+    product = torch.addmm(bias, pixels.flatten(0, 2), weight.flatten(1).T, out=rows)
+    return product.unflatten(0, pixels.shape[:3]) if out is None else out
+
+
+def is_pointwise(attributes: Attributes, weight: Tensor) -> bool:
+    return weight.shape[2:] == (1, 1) and _window(attributes) == _window({})
+
+
+def _convolve(
+    attributes: Attributes, x: Tensor, weight: Tensor, bias: Tensor | None = None
+) -> Tensor:
+    if bias is not None and is_pointwise(attributes, weight):
+        return multiply_pixels(x, weight, bias).permute(0, 3, 1, 2)
+    return torch.conv2d(x, weight, bias, *_window(attributes))
+
+
+def _maximum(x: Tensor, axes: list[int]) -> Tensor:
+    """Channels last, which is several times as fast."""
+    return x.permute(0, 2, 3, 1).amax([axis - 1 for axis in axes], True).permute(0, 3, 1, 2)
 
 
 def _window(attributes: Attributes) -> tuple[list[int], list[int], list[int], int]:

@@ -17,6 +17,7 @@ from bev_perception.networks.pvn3d_stages import (
     HeadsStage,
     ImageStage,
     PropagationStage,
+    TapsStage,
 )
 from bev_perception.pvn3d.config import BALL_NEIGHBOURS, FAMILY, Pvn3dConfig
 from bev_perception.pvn3d.objects import RigidObject, read_objects
@@ -68,14 +69,22 @@ def _only(objects: dict[int, RigidObject], name: str | None, file: Path) -> dict
 @torch.no_grad()
 def write_model(network: Pvn3d, target: Path, surfaces: Mapping[str, Array] | None = None) -> str:
     """Returns the model's name."""
-    config, levels = network.config, network.config.levels
+    slopes = [network.get_parameter(f"cnn.model.up_{n}.conv.3.weight").item() for n in (1, 2, 3)]
+    config, levels = (
+        network.config.model_copy(update={"slopes": tuple(slopes)}),
+        network.config.levels,
+    )
     (width, height), counts = config.input_size, [config.points, *(each.centres for each in levels)]
 
     def port(rows: int, columns: int, first: torch.nn.Module) -> tuple[Port, Array]:
         return Port(shape=(rows, columns, first.get_parameter("weight").shape[1])), abs(NOISE)
 
     colour = Port(shape=(height, width, 3)), (128 + 50 * NOISE).clip(0, 255).round()
-    stages = [StageExport("image", ImageStage(network), {"colour": colour}, ["features"])]
+    stages = [StageExport("image", ImageStage(network), {"colour": colour}, ["taps"])]
+    for index, stride in ((2, 4), (3, 2)):
+        taps = TapsStage(network, index)
+        inputs = {"doubled": port(height // stride, width // stride, taps.products)}
+        stages += [StageExport(f"up{index}", taps, inputs, ["taps"])]
     for index, level in enumerate(levels):
         down = AbstractionStage(network, index)
         near, far = (port(level.centres, count, down.near[0]) for count in BALL_NEIGHBOURS)
@@ -86,7 +95,7 @@ def write_model(network: Pvn3d, target: Path, surfaces: Mapping[str, Array] | No
             stages += [StageExport(f"propagation{index}", up, inputs, ["known"])]
     heads = HeadsStage(network)
     inputs = {
-        "patches": port(config.points, 1, heads.image[0]),
+        "image": port(config.points, 1, heads.image),
         "joined": port(config.points, 1, heads.cloud[0]),
     }
     stages += [StageExport("heads", heads, inputs, ["logits", "offsets"])]

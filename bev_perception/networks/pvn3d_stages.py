@@ -55,13 +55,27 @@ def _point_order(network: Pvn3d, first: int) -> list[int]:
     return [*(first + channel for channel in (*_colour_order(network), 3, 4, 5)), -1, -1]
 
 
+class TapsStage(nn.Module):
+    """The nine products of a doubling's convolution. See ops/doubled_taps.py."""
+
+    def __init__(self, network: Pvn3d, index: int) -> None:
+        super().__init__()
+        layers: Any = network.get_submodule(f"cnn.model.up_{index}.conv")
+        folded: Any = fuse_conv_bn_eval(layers[1], layers[2])
+        bias = functional.pad(folded.bias, [4 * len(folded.bias)] * 2)  # On the middle tap.
+        self.products = _pointwise(folded.weight.permute(2, 3, 0, 1).flatten(0, 2), bias)
+
+    def forward(self, doubled: Tensor) -> list[Tensor]:
+        return [self.products(doubled)]
+
+
 class ImageStage(nn.Module):
-    """Up to the last doubling. The pyramid's share of the bottleneck is computed on its 50 cells."""
+    """Up to the first doubling. The pyramid's share of the bottleneck is computed on its 50 cells."""
 
     def __init__(self, network: Pvn3d) -> None:
         super().__init__()
         branch: Any = deepcopy(network.cnn[0])
-        self.backbone, self.up = branch.feats, nn.Sequential(branch.up_1, branch.up_2)
+        self.backbone, self.up = branch.feats, TapsStage(network, 1)
         self.backbone.conv1.weight.data = self.backbone.conv1.weight[:, _colour_order(network)]
         bottleneck, bias = _folded(branch.psp.bottleneck)
         *shares, direct = bottleneck.chunk(len(PYRAMID) + 1, dim=1)
@@ -93,7 +107,7 @@ class ImageStage(nn.Module):
             mixed.append(pooled[:, start : start + cells**2] @ mix)
             start += cells**2
         context = (self.spreading @ torch.cat(mixed, 1)).reshape(-1, height, width, 2 * channels)
-        return [self.up((self.direct(features) + context.permute(0, 3, 1, 2)).relu())]
+        return self.up((self.direct(features) + context.permute(0, 3, 1, 2)).relu())
 
 
 class AbstractionStage(nn.Module):
@@ -139,11 +153,7 @@ class HeadsStage(nn.Module):
 
     def __init__(self, network: Pvn3d) -> None:
         super().__init__()
-        branch: Any = network.cnn[0]
-        _, convolution, norm, activation = branch.up_3.conv
-        last = fuse_conv_bn_eval(convolution, norm)
-        on_patches = _pointwise(last.weight.permute(0, 2, 3, 1).flatten(1), last.bias)
-        self.image = nn.Sequential(on_patches, activation, branch.final)
+        self.image = network.get_submodule("cnn.model.final.0")
         self.cloud = PropagationStage(network, 0).mlp
         of_image, of_cloud, *of_both = network.rgbd_feat
         self.of_image, self.of_cloud, self.of_both = (
@@ -154,8 +164,8 @@ class HeadsStage(nn.Module):
         heads = network.SEG_layer, network.KpOF_layer, network.CtrOf_layer
         self.heads = nn.ModuleList(_Head(units, 12 * network.config.channels) for units in heads)
 
-    def forward(self, patches: Tensor, joined: Tensor) -> list[Tensor]:
-        image, cloud = self.image(patches), self.cloud(joined)
+    def forward(self, image: Tensor, joined: Tensor) -> list[Tensor]:
+        image, cloud = self.image(image), self.cloud(joined)
         both = torch.cat([image, cloud], 1)
         local = torch.cat([both, self.of_image(image), self.of_cloud(cloud)], 1)
         pooled = self.of_both(both).mean((2, 3), keepdim=True)

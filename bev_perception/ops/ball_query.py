@@ -13,7 +13,7 @@ from bev_perception.arrays import Array
 from bev_perception.ops.distances import near_pairs, places_in_runs
 from bev_perception.ops.program import Buffer, Program
 
-_WARPS = 4
+_BALLS_PER_WARP = 2
 
 
 def ball_query_numpy(xyz: Array, centres: Array, radius: float, neighbours: int) -> Array:
@@ -36,6 +36,6 @@ def ball_query(
         program.add_each(ball_query_numpy, [xyz, centres], radius, neighbours, out=indices)
         return indices
     arguments = xyz, xyz.shape[1], centres, balls, float(radius), neighbours, indices
-    blocks = ceil(balls / _WARPS), batch
-    program.add(program.plugin("ball_query").step("ball_query", blocks, 32 * _WARPS, *arguments))
+    plugin = program.plugin("ball_query", BALLS=_BALLS_PER_WARP)
+    program.add(plugin.over("ball_query", 32 * ceil(balls / _BALLS_PER_WARP), batch, *arguments))
     return indices

@@ -13,8 +13,8 @@ from bev_perception.arrays import Array
 from bev_perception.ops.distances import squared_length
 from bev_perception.ops.program import Buffer, Program
 
-_WARPS = 16
-_STATIC_SHARED_BYTES = 2048
+_WARPS = 32
+_STATIC_SHARED_BYTES = 4096
 
 
 def _tie_bits(points: int) -> int:

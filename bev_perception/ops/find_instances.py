@@ -15,6 +15,7 @@ import numpy as np
 from bev_perception.arrays import Array
 from bev_perception.ops.distances import neighbour_rows, squared_length
 from bev_perception.ops.program import Buffer, Program
+from bev_perception.ops.sorted_votes import sorted_votes
 
 _TEAM = 16
 
@@ -68,7 +69,8 @@ def find_instances(
         return outputs
     plugin = program.plugin("find_instances", GROUPS=most)
     peaks = program.zeros(labels.shape, np.int32), program.zeros(xyz.shape, np.float32)
-    measuring = labels, votes, xyz, points, table, float(radius), *peaks
+    by_label = *sorted_votes(program, votes, labels, len(extents)), len(extents)
+    measuring = labels, *by_label, xyz, points, table, float(radius), *peaks
     program.add(plugin.over("measure_peaks", _TEAM * points, batch, *measuring))
     picking = labels, votes, points, table, fewest, *peaks, *outputs
     program.add(plugin.step("pick_peaks", batch, 1024, *picking))

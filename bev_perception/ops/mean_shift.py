@@ -17,6 +17,7 @@ import numpy as np
 from bev_perception.arrays import Array
 from bev_perception.ops.distances import neighbour_rows, squared_length
 from bev_perception.ops.program import Buffer, Program
+from bev_perception.ops.sorted_votes import sorted_votes
 
 _MOST_STEPS = 301
 _TEAM, _THREADS = 8, 256
@@ -56,11 +57,8 @@ def mean_shift(
         program.add_each(mean_shift_numpy, [votes, groups], count, *radii, out=outputs)
         return outputs
     plugin, each_group = program.plugin("mean_shift"), (count, sets, batch)
-    ordered = program.zeros((batch, sets, points, 4), np.float32)
-    ranges = program.zeros((batch, count, 2), np.int32)
+    ordered, ranges = sorted_votes(program, votes, groups, count)
     neighbours = program.zeros((batch, sets, points), np.int32)
-    sorting = votes, groups, points, ordered, ranges
-    program.add(plugin.step("sort_votes", each_group, 1024, *sorting))
     counting = ordered, groups, points, ranges, count, radii[0], neighbours, outputs[2]
     blocks = ceil(points * _TEAM / _THREADS), sets, batch
     program.add(plugin.step("count_neighbours", blocks, _THREADS, *counting))

@@ -44,6 +44,8 @@ class Pvn3dConfig(Record):
     backbone_blocks: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (3, 4, 6, 3)
     channels: PositiveInt = 64
     """The unit of every width outside the levels."""
+    slopes: tuple[float, float, float] = (0.25, 0.25, 0.25)
+    """That the PReLU after each doubling has learned."""
 
     @field_validator("objects")
     @classmethod

@@ -2,14 +2,16 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from bev_perception.engines.engine import Engine, EngineName, add_stage, open_engine
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.ops.ball_query import ball_query
+from bev_perception.ops.doubled_taps import doubled_taps
 from bev_perception.ops.farthest_points import farthest_points
 from bev_perception.ops.group import group
 from bev_perception.ops.program import Buffer, Program
 from bev_perception.ops.three_nearest import interpolate, three_nearest
-from bev_perception.ops.upsampled_patches import upsampled_patches
 from bev_perception.pvn3d.config import BALL_NEIGHBOURS, Pvn3dConfig
 
 
@@ -33,7 +35,7 @@ class Network:
         self._program, self._engine, self._model, self._config = program, engine, model, config
         self._beside = open_engine(EngineName(engine.name))
         self._branch = program.branch(self._beside.gpu)
-        [self._image] = add_stage(self._branch, self._beside, model.stage("image"), colour=colour)
+        self._taps = self._image_branch(self._branch, colour)
         program.fork(self._branch)
         self.tensors: dict[str, Buffer] = {}
         """Intermediate results, for `Program.read`."""
@@ -42,8 +44,20 @@ class Network:
         """Each point's logits and offsets."""
         cloud = self._cloud_branch(points.xyz, points.features)
         self._program.join(self._branch)
-        patches = upsampled_patches(self._program, self._image, points.chosen)
-        return self._stage("heads", patches=patches, joined=cloud)
+        image = doubled_taps(self._program, self._taps, points.chosen, self._config.slopes[-1])
+        return self._stage("heads", image=image, joined=cloud)
+
+    def _image_branch(self, program: Program, colour: Buffer) -> Buffer:
+        """Up to its last doubling, which is needed only at the points."""
+        [taps] = add_stage(program, self._beside, self._model.stage("image"), colour=colour)
+        for index, slope in enumerate(self._config.slopes[:-1], start=2):
+            _, height, width, _ = taps.shape
+            pixels = np.arange(4 * height * width, dtype=np.int32).reshape(1, 2 * height, -1)
+            doubled = doubled_taps(program, taps, program.constant(pixels), slope)
+            [taps] = add_stage(
+                program, self._beside, self._model.stage(f"up{index}"), doubled=doubled
+            )
+        return taps
 
     def _cloud_branch(self, xyz: Buffer, features: Buffer) -> Buffer:
         program, levels, tensors = self._program, self._config.levels, self.tensors

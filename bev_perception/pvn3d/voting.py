@@ -80,12 +80,12 @@ class Voting:
 
     def instances(self) -> Iterator[Instance]:
         """Of the last run."""
-        for group in np.flatnonzero(self._labels).tolist():
-            support = np.concatenate([counts[group] for counts in self._support])
-            if (voters := support[-1, 0]) >= self.min_points.host[0]:
-                landmarks = np.concatenate([modes[group] for modes in self._modes], dtype=float)
-                agreement = np.minimum(support[:, 1], voters).mean() / voters
-                yield Instance(group, int(self._labels[group]), landmarks, float(agreement))
+        support = np.concatenate(self._support, axis=1)
+        groups = np.flatnonzero(support[:, -1, 0] >= self.min_points.host[0])
+        voters, landmarks = support[groups, -1, :1], np.concatenate(self._modes, axis=1)[groups]
+        agreement = (np.minimum(support[groups, :, 1], voters) / voters).mean(axis=1)
+        labels = self._labels[groups].tolist()
+        return map(Instance, groups.tolist(), labels, landmarks.astype(float), agreement.tolist())
 
     def points(self, instance: Instance) -> Array:
         """Those that agree on its centre. This and `votes` read from the GPU."""

@@ -14,7 +14,7 @@ from bev_perception.errors import PerceptionError
 from test import small_models
 
 
-@pytest.mark.parametrize("name", small_models.CONFIGS)
+@pytest.mark.parametrize("name", [*small_models.CONFIGS, "ycb"])
 def test_fp16_graphs_are_well_typed_and_pass_the_self_check(small_model, name):
     model = ModelFolder(small_model(name))
     for stage in map(model.stage, model.metadata.stages):
@@ -34,9 +34,7 @@ def check_in_fp16(stage, batch):
     graph = TorchGraph(half.graph, "cpu")
 
     def run():
-        for name, result in graph({n: torch.tensor(x) for n, x in inputs.items()}).items():
-            assert result.dtype == torch.float16
-            outputs[name][:] = result
+        graph(*({n: torch.from_numpy(x) for n, x in ports.items()} for ports in (inputs, outputs)))
 
     run_check(stage, run, inputs, outputs)
 

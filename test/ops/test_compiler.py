@@ -5,6 +5,7 @@ from bev_perception.ops.device_image import CONVERSIONS
 
 LARGEST = {
     "align": {"PACK": 8, "PACKS": 32},
+    "ball_query": {"BALLS": 2},
     "farthest_points": {
         "POINTS": 2048,
         "WARPS": 16,

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from bev_perception.benchmark import table_scene
 from bev_perception.ops.back_project import back_project
+from bev_perception.ops.doubled_taps import doubled_taps
 from bev_perception.ops.fill_depth import fill_depth
 from bev_perception.ops.gather_points import gather_points
 from bev_perception.ops.normals import normals
 from bev_perception.ops.sample_pixels import sample_pixels
-from bev_perception.ops.upsampled_patches import upsampled_patches
 from test.ops.running import halves, randoms, run
 from test.small_models import OBJECTS
 
@@ -117,13 +117,18 @@ def test_gather_points(device, random, size, exact):
 
 @settings(max_examples=10)
 @given(randoms, st.integers(1, 9), st.integers(1, 9), st.booleans())
-def test_patches_are_those_of_the_doubled_map(device, random, height, width, exact):
-    features = halves(random.normal(size=(2, height, width, 16)))
-    chosen = np.array([random.permutation(4 * height * width) for _ in range(2)], np.int32)
-    patches = run(device, upsampled_patches, [features, chosen], features=1, full_precision=exact)
-    doubled = torch.nn.UpsamplingBilinear2d(scale_factor=2)(
-        torch.tensor(features).permute(0, 3, 1, 2)
+def test_doubled_taps_equal_doubling_and_then_convolving(device, random, height, width, exact):
+    features, weights = (
+        torch.tensor(random.integers(-4, 5, shape) / 4)
+        for shape in ((2, 3, height, width), (16, 3, 3, 3))
     )
-    unfolded = torch.nn.functional.unfold(doubled, 3, padding=1).reshape(2, 16, 9, -1)
-    expected = unfolded.permute(0, 3, 2, 1).flatten(2).numpy()[np.arange(2)[:, None], chosen]
-    np.testing.assert_allclose(patches[:, :, 0], expected, np.finfo(patches.dtype).eps, 1e-5)
+    taps = torch.einsum("bihw,oiyx->bhwyxo", features, weights).flatten(3).numpy()
+    chosen = np.array([random.permutation(4 * height * width) for _ in range(2)], np.int32)
+    result = run(device, doubled_taps, [taps, chosen], 0.3, features=1, full_precision=exact)
+    convolved = torch.conv2d(
+        torch.nn.UpsamplingBilinear2d(scale_factor=2)(features), weights, padding=1
+    )
+    expected = (
+        torch.nn.LeakyReLU(0.3)(convolved).flatten(2).numpy()[np.arange(2)[:, None], :, chosen]
+    )
+    np.testing.assert_allclose(result[:, :, 0], expected, np.finfo(result.dtype).eps, 1e-5)

@@ -1,0 +1,19 @@
+"""The first step of the voting kernels, which then compare a vote only with those of its group."""
+
+import numpy as np
+
+from bev_perception.ops.program import Buffer, Program
+
+
+def sorted_votes(
+    program: Program, votes: Buffer, groups: Buffer, count: int
+) -> tuple[Buffer, Buffer]:
+    """[batch, set, point, 4] with each vote's point last, and each group's range [batch, group, 2]."""
+    batch, sets, points, _ = votes.shape
+    ordered = program.zeros((batch, sets, points, 4), np.float32)
+    ranges = program.zeros((batch, count, 2), np.int32)
+    arguments = votes, groups, points, ordered, ranges
+    program.add(
+        program.plugin("sort_votes").step("sort_votes", (count, sets, batch), 1024, *arguments)
+    )
+    return ordered, ranges
