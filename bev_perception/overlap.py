@@ -5,10 +5,11 @@ import multiprocessing
 import os
 import pickle
 import signal
-from collections.abc import Generator, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from itertools import cycle
+from itertools import cycle, islice
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ import numpy as np
 from bev_perception.errors import PerceptionError
 
 Item = TypeVar("Item")
+_MOST_THREADS = 8
 _SLOTS = 4
 """Files in memory, each for one item. A pipe would make the two processes wait for each other."""
 _LARGE = 1 << 18
@@ -31,6 +33,17 @@ def on_a_thread(items: Iterable[Item]) -> Generator[Item, None, None]:
         while (item := coming.result()) is not None:
             coming = thread.submit(next, iterator, None)
             yield item
+
+
+def on_threads(work: Callable[[Item], Item], items: Iterable[Item]) -> Generator[Item, None, None]:
+    """Each item's result, in order. A few are worked on at once."""
+    count = min(len(os.sched_getaffinity(0)), _MOST_THREADS)
+    with ThreadPoolExecutor(count) as threads:
+        started = (threads.submit(work, item) for item in items)
+        coming = deque(islice(started, count))
+        while coming:
+            coming.extend(islice(started, 1))
+            yield coming.popleft().result()
 
 
 def in_a_process(items: Iterable[Item]) -> Generator[Item, None, None]:

@@ -22,14 +22,25 @@ def own_parameters(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_parameters(path: Path, node: str) -> dict[str, Any]:
     """The parameters given to the node of that name, in any namespace, or to a wildcard."""
-    try:
-        document = yaml.safe_load(path.expanduser().read_bytes())
-    except yaml.YAMLError as error:
-        raise PerceptionError(f"{path} is not valid YAML: {error}") from error
-    sections = [values for name, values in _sections(document) if name in (node, "*", "**")]
+    sections = [values for name, values in _sections(_document(path)) if name in (node, "*", "**")]
     if not sections:
         raise PerceptionError(f"{path} has no ros__parameters under '/**' or '{node}'")
     return own_parameters({key: value for section in sections for key, value in section.items()})
+
+
+def named_model(path: Path) -> object:
+    """The file's model, if any. Where it has several, that of bevdet4d."""
+    models = {name: each["model"] for name, each in _sections(_document(path)) if each.get("model")}
+    if len(set(map(str, models.values()))) > 1 and "bevdet4d" not in models:
+        raise PerceptionError(f"{path} names several models: give --model")
+    return models.get("bevdet4d") or next(iter(models.values()), None)
+
+
+def _document(path: Path) -> object:
+    try:
+        return yaml.safe_load(path.expanduser().read_bytes())
+    except yaml.YAMLError as error:
+        raise PerceptionError(f"{path} is not valid YAML: {error}") from error
 
 
 def _sections(tree: object, name: str = "") -> Iterator[tuple[str, dict[str, Any]]]:

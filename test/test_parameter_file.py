@@ -5,6 +5,7 @@ import pytest
 from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.errors import PerceptionError
 from bev_perception.parameter_file import read_parameters
+from bev_perception.pvn3d.settings import PoseSettings
 from bev_perception.validation import validated
 
 
@@ -16,6 +17,11 @@ def test_the_shipped_file_holds_the_defaults():
     shipped = settings(Path(__file__).parents[1] / "config/bevdet4d.yaml")
     assert shipped == BevDetSettings(image_topics=shipped.image_topics)
     assert shipped.camera_topics()[1].info == "/cam_front/camera_info"
+
+
+def test_the_shipped_pose_file_holds_the_defaults():
+    values = read_parameters(Path(__file__).parents[1] / "config/pvn3d.yaml", "pvn3d")
+    assert values == PoseSettings().model_dump(mode="json")
 
 
 def test_a_file_saved_on_windows(tmp_path):

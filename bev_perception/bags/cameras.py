@@ -17,8 +17,8 @@ def find_cameras(bag: Source, settings: RigSettings) -> list[CameraTopics]:
     if settings.image_topics:
         return [
             CameraTopics(
-                _recorded(bag, images, named.image, named.image + COMPRESSED),
-                _recorded(bag, infos, named.info),
+                recorded(bag, images, named.image, named.image + COMPRESSED),
+                recorded(bag, infos, named.info),
             )
             for named in settings.camera_topics()
         ]
@@ -28,7 +28,7 @@ def find_cameras(bag: Source, settings: RigSettings) -> list[CameraTopics]:
         _, first = next(bag.messages([image]))
         if is_depth(first):
             continue
-        if info := _info_topic(bag, image, first.header.frame_id, infos):
+        if info := info_topic(bag, image, first.header.frame_id, infos):
             streams.setdefault(info, []).append(CameraTopics(image, info))
         else:
             logger.warning("Leaving out %s: it has no CameraInfo", image)
@@ -45,7 +45,7 @@ def _preference(camera: CameraTopics) -> tuple[bool, bool, int]:
     return not camera.rectified, "color" not in camera.image, len(camera.image)
 
 
-def _info_topic(bag: Source, image: str, frame_id: str, infos: list[str]) -> str | None:
+def info_topic(bag: Source, image: str, frame_id: str, infos: list[str]) -> str | None:
     if (sibling := sibling_info_topic(image)) in infos:
         return sibling
     same_frame = [i for i in infos if next(bag.messages([i]))[1].header.frame_id == frame_id]
@@ -54,7 +54,7 @@ def _info_topic(bag: Source, image: str, frame_id: str, infos: list[str]) -> str
     )
 
 
-def _recorded(bag: Source, available: list[str], *names: str) -> str:
+def recorded(bag: Source, available: list[str], *names: str) -> str:
     for topic in ("/" + name.lstrip("/") for name in names):
         if topic in available:
             return topic

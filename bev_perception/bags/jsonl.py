@@ -3,6 +3,7 @@
 from pydantic_core import to_json
 
 from bev_perception.bevdet.detections import Detections
+from bev_perception.pvn3d.poses import Poses
 
 
 def json_line(detections: Detections) -> str:
@@ -39,3 +40,18 @@ def json_line(detections: Detections) -> str:
         ],
     }
     return to_json(frame).decode() + "\n"
+
+
+def pose_line(found: Poses) -> str:
+    poses = [
+        {
+            "label": pose.object.name,
+            "id": pose.id,
+            "score": round(pose.score, 6),
+            "position": [round(value, 6) for value in pose.position],
+            "orientation": [round(value, 6) for value in pose.orientation],
+            "symmetric": pose.object.symmetric,
+        }
+        for pose in found.poses
+    ]
+    return to_json(found._asdict() | {"poses": poses}).decode() + "\n"

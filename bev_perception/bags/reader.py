@@ -12,8 +12,9 @@ from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
 
 from bev_perception.bags.files import storage_files, unpacked
-from bev_perception.bags.source import CAMERA_INFO, TF
+from bev_perception.bags.source import CAMERA_INFO
 from bev_perception.errors import PerceptionError
+from bev_perception.messages.kinds import TF
 from bev_perception.messages.typestore import typestore
 from bev_perception.sensors.stamps import SECOND
 

@@ -3,16 +3,17 @@
 import logging
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
-from itertools import chain, cycle, repeat
+from itertools import chain, repeat
 from typing import NamedTuple
 
-from bev_perception.bags.faults import final_problems, refuse_misconfigured
+from bev_perception.bags.banks import in_turns
+from bev_perception.bags.faults import final_problems
 from bev_perception.bags.frames import BagFrames
 from bev_perception.bags.reader import Bag
 from bev_perception.bags.truth import Truth
 from bev_perception.bevdet.detections import Detections
 from bev_perception.bevdet.detector import Detector
-from bev_perception.bevdet.pipeline import Pipeline, Prepared
+from bev_perception.bevdet.pipeline import Pipeline
 from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.overlap import in_a_process, on_a_thread
 from bev_perception.sensors.frame import Frame
@@ -20,8 +21,6 @@ from bev_perception.sensors.ledger import Ledger
 
 logger = logging.getLogger(__name__)
 _Pair = tuple[Frame, Detections | None]
-_BANKS = 1, 2
-"""One holds the images in inference, and the other those being decoded."""
 
 
 class Result(NamedTuple):
@@ -68,7 +67,7 @@ class Replay:
             detector = self._load(settings.model, len(cameras), settings.engine)
             detector.history.clear()
             pipeline, threshold = Pipeline(detector, ledger, cameras), settings.score_threshold
-            decoding = self._decoded(pipeline, ledger, chain([first], read))
+            decoding = in_turns(self._bag, ledger, pipeline.prepare, chain([first], read))
             decoded = stages.enter_context(closing(on_a_thread(decoding)))
             inferred = ((pipeline.infer(ready, threshold), truth) for ready, truth in decoded)
             for inference, truth in stages.enter_context(closing(on_a_thread(inferred))):
@@ -94,14 +93,3 @@ class Replay:
                 self.problems = item
             else:
                 yield item
-
-    def _decoded(
-        self, pipeline: Pipeline, ledger: Ledger, pairs: Iterator[_Pair]
-    ) -> Iterator[tuple[Prepared, Detections | None]]:
-        banks = cycle(_BANKS)
-        bank = next(banks)
-        for frame, truth in pairs:
-            refuse_misconfigured(self._bag, ledger)
-            if prepared := pipeline.prepare(frame, bank):
-                yield prepared, truth
-                bank = next(banks)

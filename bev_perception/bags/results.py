@@ -1,31 +1,30 @@
-"""Results as a bag of the node's topics, with the TF that a viewer needs."""
+"""Results as the messages of their node, to be recorded at their stamps."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Iterator
 
 from bev_perception.bags.replay import Result
-from bev_perception.bags.writer import bag_writer
-from bev_perception.bevdet.settings import NODE_NAME
-from bev_perception.messages.boxes import detected_objects, detection_array
-from bev_perception.messages.markers import marker_array
-from bev_perception.messages.sensors import tf, transform
+from bev_perception.bevdet import settings as bevdet
+from bev_perception.messages.boxes import detected_objects, detection_array, marker_array
+from bev_perception.messages.poses import pose_topics
+from bev_perception.messages.sensors import Entry, tf, transform
 from bev_perception.messages.typestore import blank
+from bev_perception.pvn3d import settings as pvn3d
+from bev_perception.pvn3d.poses import Poses
 
-_TOPICS = {"objects": detected_objects, "detections": detection_array, "markers": marker_array}
+_BOX_TOPICS = {"objects": detected_objects, "detections": detection_array, "markers": marker_array}
 
 
-@contextmanager
-def result_bag(path: Path) -> Iterator[Callable[[Result], None]]:
-    """Yields a function that appends a result, recorded at its stamp."""
-    with bag_writer(path) as write:
+def box_entries(result: Result) -> Iterator[Entry]:
+    """With the TF that a viewer needs."""
+    frame, stamp = result.frame, result.frame.stamp_ns
+    parent, pose = frame.output or (frame.odom_frame_id, frame.odom_from_base)
+    if pose is not None and parent != frame.frame_id:
+        yield stamp, "/tf", tf(transform(stamp, parent, frame.frame_id, pose))
+    for name, convert in _BOX_TOPICS.items():
+        yield stamp, f"/{bevdet.NODE_NAME}/{name}", convert(result.detections, blank)
 
-        def append(result: Result) -> None:
-            frame, stamp = result.frame, result.frame.stamp_ns
-            parent, pose = frame.output or (frame.odom_frame_id, frame.odom_from_base)
-            if pose is not None and parent != frame.frame_id:
-                write(stamp, "/tf", tf(transform(stamp, parent, frame.frame_id, pose)))
-            for name, convert in _TOPICS.items():
-                write(stamp, f"/{NODE_NAME}/{name}", convert(result.detections, blank))
 
-        yield append
+def pose_entries(found: Poses, settings: pvn3d.PoseSettings) -> Iterator[Entry]:
+    for topic, _, convert in pose_topics(f"/{pvn3d.NODE_NAME}", settings):
+        if message := convert(found, blank):
+            yield found.stamp_ns, topic, message

@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterator
 from typing import Any, Protocol
 
-TF, CAMERA_INFO = "tf2_msgs/msg/TFMessage", "sensor_msgs/msg/CameraInfo"
+from bev_perception.messages.kinds import TF
+
+CAMERA_INFO, CLOUD = "sensor_msgs/msg/CameraInfo", "sensor_msgs/msg/PointCloud2"
 IMAGES = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 
 

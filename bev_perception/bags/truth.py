@@ -1,25 +1,22 @@
 """A bag's ground truth, paired with its frames."""
 
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise
 from math import dist
 from typing import NamedTuple
 
 import numpy as np
 
 from bev_perception.bags.frames import BagFrames
+from bev_perception.bags.pairing import with_nearest
 from bev_perception.bags.reader import Bag
 from bev_perception.bevdet.detections import Box, Detections
 from bev_perception.bevdet.settings import TRUTH_NAMESPACE
 from bev_perception.errors import PerceptionError
 from bev_perception.messages import boxes as box_messages
 from bev_perception.sensors.frame import Frame
-from bev_perception.sensors.stamps import SECOND, stamp_ns
+from bev_perception.sensors.stamps import stamp_ns
 from bev_perception.sensors.transform_tree import TransformError
-
-_LARGEST_OFFSET = SECOND // 20
 
 
 class _Labels(NamedTuple):
@@ -32,7 +29,6 @@ class Truth:
 
     def __init__(self, bag: Bag, classes: Sequence[str], namespace: str = TRUTH_NAMESPACE) -> None:
         self._classes, self._labels = classes, _read(bag, "/" + namespace.strip("/"))
-        self._stamps = sorted(self._labels)
         names = Counter(box.label for labels in self._labels.values() for box in labels.boxes)
         self.instants = len(self._labels)
         self.names_attributes = any(
@@ -47,16 +43,8 @@ class Truth:
 
     def paired(self, frames: BagFrames) -> Iterator[tuple[Frame, Detections | None]]:
         """Every frame, with the labels within 50 ms of it, moved to its place and time."""
-        # One frame behind, so that TF has also reached labels stamped after their frame.
-        for frame, following in pairwise(chain(frames, [None])):
-            assert frame is not None
-            index = bisect_left(self._stamps, frame.stamp_ns)
-            around = self._stamps[max(index - 1, 0) : index + 1]
-            stamp = min(around, key=lambda stamp: abs(stamp - frame.stamp_ns))
-            offset = abs(stamp - frame.stamp_ns)
-            better_later = following and abs(stamp - following.stamp_ns) < offset
-            usable = stamp in self._labels and offset <= _LARGEST_OFFSET and not better_later
-            yield frame, self._take(stamp, frame, frames) if usable else None
+        for frame, stamp in with_nearest(frames, self._labels):
+            yield frame, None if stamp is None else self._take(stamp, frame, frames)
 
     def _take(self, stamp: int, frame: Frame, frames: BagFrames) -> Detections | None:
         source, placement = self._labels[stamp].frame_id, frames.rig.placement

@@ -3,24 +3,28 @@
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from bev_perception import extras
 from bev_perception.bevdet.config import read_config
-from bev_perception.bevdet.settings import TRUTH_NAMESPACE
+from bev_perception.bevdet.settings import TRUTH_NAMESPACE, BevDetSettings
 from bev_perception.cli.options import (
     Engine,
     Model,
     Params,
     StartOffset,
     TruthNamespace,
-    detector_settings,
+    model_settings,
 )
 from bev_perception.cli.output import require_replaceable
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
+from bev_perception.pvn3d.settings import PoseSettings
+
+if TYPE_CHECKING:
+    from bev_perception.evaluation.evaluation import Evaluation
 
 REGRESSED = 3
 """An exit status."""
@@ -28,7 +32,9 @@ REGRESSED = 3
 
 def evaluate(
     out: Annotated[Path, Option(help="The folder for metrics.json and report.html.")],
-    bags: Annotated[list[Path] | None, Argument(help="Bags that hold ground truth.")] = None,
+    bags: Annotated[
+        list[Path] | None, Argument(help="Bags with ground truth, or for poses BOP folders.")
+    ] = None,
     model: Model = None,
     engine: Engine = None,
     params: Params = None,
@@ -42,47 +48,87 @@ def evaluate(
     ] = None,
     tolerance: Annotated[float, Option(min=0, help="By which a metric may be worse.")] = 0.01,
 ) -> None:
-    """Score with the nuScenes metrics, and write a report. Repeat it to resume."""
-    from bev_perception.evaluation.bags import BagJob
-    from bev_perception.evaluation.evaluation import Evaluation
-    from bev_perception.evaluation.files import score_files
-    from bev_perception.evaluation.fleet import Runner, in_this_process, score_fleet
+    """Score boxes as nuScenes does, or poses by ADD, and write a report."""
+    from bev_perception.evaluation import metrics as box_metrics
+    from bev_perception.evaluation import pose_scores
     from bev_perception.evaluation.gate import read_baseline, regressions
-    from bev_perception.evaluation.report import METRICS_FILE, REPORT_FILE, write_report
-    from bev_perception.evaluation.summary import summary
-    from bev_perception.nuscenes.submission import SUBMISSION_FILE, write_submission
+    from bev_perception.evaluation.report import METRICS_FILE, REPORT_FILE
+    from bev_perception.nuscenes.submission import SUBMISSION_FILE
 
-    out, earlier = out.expanduser(), read_baseline(baseline) if baseline else None
+    if bool(bags) == bool(truth or detections) or bool(truth) != bool(detections):
+        raise PerceptionError("give either bags and --model, or --truth and --detections")
+    out, settings = (
+        out.expanduser(),
+        model_settings(params, model=model, engine=engine) if bags else None,
+    )
+    worse = pose_scores.WORSE if isinstance(settings, PoseSettings) else box_metrics.WORSE
+    earlier = read_baseline(baseline, worse) if baseline else None
     for name in (METRICS_FILE, REPORT_FILE, SUBMISSION_FILE):
         require_replaceable(out / name, [truth, detections, baseline, params])
-    if truth and detections and not bags:
-        classes = list(read_config(ModelFolder(model)).classes) if model else None
-        evaluation = Evaluation([score_files(truth, detections, classes)], every_class=not model)
-    elif bags and not (truth or detections):
-        settings = detector_settings(params, model=model, engine=engine)
-        settings = settings.model_copy(update={"model": ModelFolder(settings.model).portable_name})
-        run: Runner = in_this_process
-        if ray_address:
-            with extras.installed_by(extras.RAY):
-                from bev_perception.evaluation.ray_runner import on_ray
-            run = partial(on_ray, ray_address)
-        jobs = [
-            BagJob(b.expanduser().absolute(), settings, truth_namespace, start_offset) for b in bags
-        ]
-        cards, failures = score_fleet(jobs, out / "finished", run)
-        if samples := {token: boxes for c in cards for token, boxes in c.facts.submission.items()}:
-            write_submission(out / SUBMISSION_FILE, samples)
-            print(f"Wrote {out / SUBMISSION_FILE} with {len(samples)} samples")
-            if not failures and not any(len(card.truth) for card in cards):
-                return  # The test split has no annotations.
-        evaluation = Evaluation(cards, failures)
-    else:
-        raise PerceptionError("give either bags and --model, or --truth and --detections")
 
-    metrics = write_report(evaluation, out)
-    print(f"{summary(metrics)}\nOpen {out / REPORT_FILE}")
+    if bags and isinstance(settings, PoseSettings):
+        from bev_perception.evaluation.poses import evaluate_poses, pose_summary
+
+        if ray_address:
+            raise PerceptionError("pose models are scored in this process: leave out --ray-address")
+        metrics = evaluate_poses(bags, settings, out, truth_namespace, start_offset)
+        print(pose_summary(metrics))
+    else:
+        from bev_perception.evaluation.report import write_report
+        from bev_perception.evaluation.summary import summary
+
+        evaluation: Evaluation | None
+        if bags and isinstance(settings, BevDetSettings):
+            evaluation = _of_bags(bags, settings, out, truth_namespace, start_offset, ray_address)
+        else:
+            evaluation = _of_files(truth, detections, model) if truth and detections else None
+        if not evaluation:
+            return
+        metrics = write_report(evaluation, out)
+        print(summary(metrics))
+    print(f"Open {out / REPORT_FILE}")
     if failed := metrics["failed_inputs"]:
-        raise PerceptionError(f"{len(failed)} of the bags failed: repeat this to try only those")
-    if earlier and (worse := list(regressions(metrics, earlier, tolerance))):
-        print(f"Worse than {baseline}: {'; '.join(worse)}", file=sys.stderr)
+        raise PerceptionError(f"{len(failed)} of the bags failed: mend them, and repeat this")
+    if earlier and (losses := list(regressions(metrics, earlier, worse, tolerance))):
+        print(f"Worse than {baseline}: {'; '.join(losses)}", file=sys.stderr)
         raise Exit(REGRESSED)
+
+
+def _of_files(truth: Path, detections: Path, model: str | None) -> "Evaluation":
+    from bev_perception.evaluation.evaluation import Evaluation
+    from bev_perception.evaluation.files import score_files
+
+    classes = list(read_config(ModelFolder(model)).classes) if model else None
+    return Evaluation([score_files(truth, detections, classes)], every_class=not model)
+
+
+def _of_bags(
+    bags: list[Path],
+    settings: BevDetSettings,
+    out: Path,
+    truth_namespace: str,
+    start_offset: float,
+    ray_address: str | None,
+) -> "Evaluation | None":
+    """None for nuScenes' test split, which has no annotations."""
+    from bev_perception.evaluation.bags import BagJob
+    from bev_perception.evaluation.evaluation import Evaluation
+    from bev_perception.evaluation.fleet import Runner, in_this_process, score_fleet
+    from bev_perception.nuscenes.submission import SUBMISSION_FILE, write_submission
+
+    settings = settings.model_copy(update={"model": ModelFolder(settings.model).portable_name})
+    run: Runner = in_this_process
+    if ray_address:
+        with extras.installed_by(extras.RAY):
+            from bev_perception.evaluation.ray_runner import on_ray
+        run = partial(on_ray, ray_address)
+    jobs = [
+        BagJob(b.expanduser().absolute(), settings, truth_namespace, start_offset) for b in bags
+    ]
+    cards, failures = score_fleet(jobs, out / "finished", run)
+    if samples := {token: boxes for c in cards for token, boxes in c.facts.submission.items()}:
+        write_submission(out / SUBMISSION_FILE, samples)
+        print(f"Wrote {out / SUBMISSION_FILE} with {len(samples)} samples")
+        if not failures and not any(len(card.truth) for card in cards):
+            return None
+    return Evaluation(cards, failures)

@@ -7,7 +7,7 @@ import sys
 import typer
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from bev_perception.cli import bags, doctor, evaluation, importing, models, simulation
+from bev_perception.cli import convert, doctor, evaluation, importing, models, replay, simulation
 from bev_perception.errors import PerceptionError
 
 app = typer.Typer(
@@ -21,9 +21,9 @@ app.command("import")(importing.import_checkpoint)
 app.command()(importing.keypoints)
 app.command()(models.build)
 app.command()(doctor.doctor)
-app.command()(bags.replay)
+app.command()(replay.replay)
 app.command("eval")(evaluation.evaluate)
-app.command()(bags.convert)
+app.command()(convert.convert)
 app.command()(simulation.simulate)
 app.command()(models.train)
 app.command()(models.bench)

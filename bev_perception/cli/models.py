@@ -10,10 +10,20 @@ from typer import Argument, Option
 from bev_perception import extras
 from bev_perception.bevdet.config import read_config
 from bev_perception.bevdet.settings import TRUTH_NAMESPACE
-from bev_perception.cli.options import NewModel, Params, TruthNamespace, file_settings, given
+from bev_perception.cli.options import (
+    Engine,
+    NewModel,
+    Params,
+    TruthNamespace,
+    file_settings,
+    given,
+    model_settings,
+)
 from bev_perception.cli.output import text_output
 from bev_perception.engines.engine import EngineName
 from bev_perception.engines.model_folder import ModelFolder
+from bev_perception.errors import PerceptionError
+from bev_perception.pvn3d.settings import PoseSettings
 from bev_perception.sensors.settings import MAX_CAMERAS, RigSettings
 from bev_perception.validation import validated
 
@@ -23,12 +33,18 @@ logger = logging.getLogger(__name__)
 def build(
     model: Annotated[str, Argument(help="A model folder, or demo.")],
     cameras: Annotated[int, Option(min=1, max=MAX_CAMERAS, help="Of the rig to build for.")] = 6,
-    engine: EngineName = EngineName.AUTO,
+    engine: Engine = None,
+    params: Params = None,
 ) -> None:
     """Build and check a model's engines and kernels ahead of time."""
     from bev_perception.bevdet.detector import Detector
+    from bev_perception.pvn3d.pipeline import load_estimator
 
-    Detector.load(model, cameras, engine)
+    match settings := model_settings(params, model=model, engine=engine):
+        case PoseSettings():
+            load_estimator(settings)
+        case _:
+            Detector.load(model, cameras, settings.engine)
     logger.info("%s passed its self-check", model)
 
 
@@ -61,18 +77,33 @@ def train(
 
 
 def bench(
-    model: Annotated[str | None, Option(show_default="bevdet-r50-4d-depth, seeded")] = None,
+    model: Annotated[
+        str | None,
+        Option(
+            help="A folder, or pvn3d for seeded weights.",
+            show_default="bevdet-r50-4d-depth, seeded",
+        ),
+    ] = None,
     bag: Annotated[Path | None, Option(help="Of images.", show_default="six made JPEGs")] = None,
     engine: EngineName = EngineName.AUTO,
     seconds: Annotated[float, Option(min=0, help="To spend timing each case.")] = 3,
     json_file: Annotated[Path | None, Option("--json", help="For all the figures.")] = None,
 ) -> None:
-    """Time the detector beside plain PyTorch, from images in host memory to boxes on the host."""
+    """Time a model beside plain PyTorch, from images in host memory to results on the host."""
     with extras.installed_by(extras.TORCH):
-        from bev_perception.benchmark.bench import benchmark, table
+        from bev_perception.benchmark import bevdet_bench, pose_bench
+        from bev_perception.benchmark.timing import table
 
     with text_output(json_file, [Path(model) if model else None, bag]) as output:
-        report = benchmark(model, bag, engine, seconds)
+        seeded = model in (None, "pvn3d")
+        folder = None if seeded else model
+        match model if seeded else ModelFolder(str(model)).metadata.family:
+            case "pvn3d":
+                if bag:
+                    raise PerceptionError("poses are timed on a rendered scene: leave out --bag")
+                report = pose_bench.benchmark(folder, engine, seconds)
+            case _:
+                report = bevdet_bench.benchmark(folder, bag, engine, seconds)
         if json_file:
             json.dump(report, output, indent=2)
     print(table(report))

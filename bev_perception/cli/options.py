@@ -5,11 +5,15 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from bev_perception.bevdet.settings import NODE_NAME, BevDetSettings
+from bev_perception.bevdet import settings as bevdet
+from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.engines.engine import EngineName
+from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
-from bev_perception.parameter_file import read_parameters
-from bev_perception.validation import validated
+from bev_perception.parameter_file import named_model, read_parameters
+from bev_perception.pvn3d import settings as pvn3d
+from bev_perception.pvn3d.settings import PoseSettings
+from bev_perception.validation import AnyRecord, validated
 
 Model = Annotated[str | None, Option(help="A model folder, or demo.")]
 NewModel = Annotated[Path, Option("--output", "-o", help="The model folder to make.")]
@@ -24,13 +28,24 @@ def given(**options: Any) -> dict[str, Any]:
 
 
 def file_settings(params: Path | None, **options: Any) -> BevDetSettings:
-    """Options override the parameter file."""
-    values = read_parameters(params, NODE_NAME) if params else {}
-    return validated(BevDetSettings, values | given(**options), params or "options")
+    return _settings(BevDetSettings, bevdet.NODE_NAME, params, options)
 
 
-def detector_settings(params: Path | None, **options: Any) -> BevDetSettings:
-    settings = file_settings(params, **options)
-    if not settings.model:
+def model_settings(params: Path | None, **options: Any) -> BevDetSettings | PoseSettings:
+    """Those of the node that runs the model, which an option or the parameter file names."""
+    model = options.get("model") or (params and named_model(params))
+    if not model:
         raise PerceptionError("give --model, the folder that `bev-perception import` made")
-    return settings
+    options["model"] = str(model)
+    match ModelFolder(str(model)).metadata.family:
+        case "pvn3d":
+            return _settings(PoseSettings, pvn3d.NODE_NAME, params, options)
+    return file_settings(params, **options)
+
+
+def _settings(
+    kind: type[AnyRecord], node: str, params: Path | None, options: dict[str, Any]
+) -> AnyRecord:
+    """Options override the parameter file."""
+    values = read_parameters(params, node) if params else {}
+    return validated(kind, values | given(**options), params or "options")

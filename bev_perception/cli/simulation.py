@@ -10,7 +10,7 @@ from typer import Option
 
 from bev_perception.atomic import require_unused
 from bev_perception.bevdet.config import read_config
-from bev_perception.cli.options import Engine, Model, detector_settings
+from bev_perception.cli.options import Engine, Model, file_settings
 from bev_perception.cli.output import file_output, text_output
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.simulation.settings import DriveSettings
@@ -60,7 +60,7 @@ def demo(
     from bev_perception.evaluation.report import write_report
     from bev_perception.evaluation.summary import summary
 
-    settings, out = detector_settings(None, model=model, engine=engine), out.expanduser()
+    settings, out = file_settings(None, model=model, engine=engine), out.expanduser()
     drive, config = (
         validated(DriveSettings, {"seed": seed}, "options"),
         read_config(ModelFolder(settings.model)),

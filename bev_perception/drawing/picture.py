@@ -10,6 +10,7 @@ from bev_perception.arrays import Array
 from bev_perception.bevdet.detections import Box
 from bev_perception.drawing.palette import class_colour
 from bev_perception.drawing.projection import SUBPIXEL_BITS, clipped, pixels
+from bev_perception.drawing.text import write
 from bev_perception.sensors.frame import Frame, View
 from bev_perception.sensors.poses import inverse, level_pose, moved
 
@@ -79,10 +80,6 @@ def from_above(boxes: Sequence[Box], truth: Sequence[Box], radius: float) -> Arr
             )
     legend = [(name, class_colour(name)) for name in sorted({box.label for box in boxes})]
     for row, (name, colour) in enumerate(legend + [("truth", _TRUTH)] * bool(truth)):
-        _write(image, name, (8, 18 + 16 * row), colour)
-    _write(image, "rings: 10 m   arrows: 1 s", (8, _SIDE - 8), _TEXT)
+        write(image, name, (8, 18 + 16 * row), colour)
+    write(image, "rings: 10 m   arrows: 1 s", (8, _SIDE - 8), _TEXT)
     return image
-
-
-def _write(image: Array, text: str, origin: tuple[int, int], colour: tuple[int, ...]) -> None:
-    cv2.putText(image, text, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.45, colour, 1, cv2.LINE_AA)

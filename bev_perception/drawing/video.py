@@ -16,14 +16,16 @@ def video_writer(path: Path, rate: float) -> Iterator[Callable[[Array], None]]:
     if path.suffix.lower() != ".mp4":
         raise PerceptionError(f"{path.name} must end in .mp4")
     writer = cv2.VideoWriter()
+    size: tuple[int, int] | None = None
 
     def append(rgb: Array) -> None:
-        size = rgb.shape[1], rgb.shape[0]
+        nonlocal size
+        size = size or (rgb.shape[1], rgb.shape[0])  # OpenCV would skip a picture of another size.
         if not (
             writer.isOpened() or writer.open(str(path), cv2.VideoWriter.fourcc(*"mp4v"), rate, size)
         ):
             raise PerceptionError(f"OpenCV cannot write {path.name} as MPEG-4")
-        writer.write(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))
+        writer.write(cv2.cvtColor(cv2.resize(rgb, size), cv2.COLOR_RGB2BGR))
 
     try:
         yield append

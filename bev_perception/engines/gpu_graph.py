@@ -1,4 +1,4 @@
-"""The graph that both GPU engines run: a stage with a fixed batch, in the precision of its buffers."""
+"""The graph that both GPU engines run: a stage with the batch and precision of its buffers."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -79,7 +79,7 @@ def convolve_add_relu(attributes: Attributes) -> Callable[..., Tensor]:
 
 
 def multiply_pixels(x: Tensor, weight: Tensor, bias: Tensor, out: Tensor | None = None) -> Tensor:
-    """A 1x1 convolution with a result that is channels last. cuDNN would add its bias afterwards."""
+    """A 1x1 convolution whose result is channels last. cuDNN would add the bias afterwards."""
     pixels = x.permute(0, 2, 3, 1)
     rows = None if out is None else out.flatten(0, 2)
     product = torch.addmm(bias, pixels.flatten(0, 2), weight.flatten(1).T, out=rows)

@@ -1,16 +1,12 @@
 """Compares metrics with earlier ones, for CI."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, FiniteFloat, ValidationError, create_model
 
 from bev_perception.errors import PerceptionError
-from bev_perception.evaluation.metrics import ERRORS
-
-_WORSE = {"mAP": -1, "NDS": -1} | {f"m{error}": 1 for error in ERRORS}
-"""The direction in which each gets worse."""
 
 
 class _Extent(BaseModel):
@@ -18,8 +14,8 @@ class _Extent(BaseModel):
     classes: dict[str, Any] = {}
 
 
-def read_baseline(path: Path) -> dict[str, Any]:
-    fields: dict[str, Any] = dict.fromkeys(_WORSE, (FiniteFloat, ...))
+def read_baseline(path: Path, worse: Mapping[str, float]) -> dict[str, Any]:
+    fields: dict[str, Any] = dict.fromkeys(worse, (FiniteFloat, ...))
     baseline = create_model("Baseline", __base__=_Extent, **fields)
     try:
         return baseline.model_validate_json(path.expanduser().read_text("utf-8-sig")).model_dump()
@@ -28,10 +24,11 @@ def read_baseline(path: Path) -> dict[str, Any]:
 
 
 def regressions(
-    metrics: dict[str, Any], baseline: dict[str, Any], tolerance: float
+    metrics: dict[str, Any], baseline: dict[str, Any], worse: Mapping[str, float], tolerance: float
 ) -> Iterator[str]:
-    for name, worse in _WORSE.items():
-        if worse * (metrics[name] - baseline[name]) > tolerance + 1e-12:
+    """`worse` has the factor that makes each metric's change a loss."""
+    for name, factor in worse.items():
+        if factor * (metrics[name] - baseline[name]) > tolerance + 1e-12:
             yield f"{name} went from {baseline[name]:.4f} to {metrics[name]:.4f}"
     # Either would hide a loss, since what is not scored costs nothing.
     if metrics["frames"] < baseline["frames"]:

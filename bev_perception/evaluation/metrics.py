@@ -9,6 +9,8 @@ from bev_perception.arrays import Array
 from bev_perception.evaluation.matching import matches, ranked
 
 ERRORS = "ATE", "ASE", "AOE", "AVE", "AAE"
+WORSE = {"mAP": -1, "NDS": -1} | {f"m{error}": 1 for error in ERRORS}
+"""The direction in which each gets worse."""
 MATCH_DISTANCES = 0.5, 1.0, 2.0, 4.0
 ERROR_DISTANCE = 2.0
 RECALLS = np.linspace(0, 1, 101)

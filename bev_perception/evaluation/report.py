@@ -20,20 +20,27 @@ def write_report(evaluation: Evaluation, folder: Path) -> dict[str, Any]:
     metrics = evaluation.metrics()
     pictures = [(c.facts.name, picture) for c in evaluation.cards for picture in c.facts.pictures]
     pictures.sort(key=lambda named: -named[1].missed - named[1].false)
-    loader = FileSystemLoader(Path(__file__).parent)
-    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    page = templates.get_template("report.jinja").render(
-        metrics=metrics,
+    write_files(
+        folder,
+        metrics,
+        "report.jinja",
         caveats=list(caveats(metrics)),
         columns=COLUMNS,
         means=means,
         precision_charts=charts.precision_charts(evaluation),
         error_charts=[*charts.error_charts(evaluation), *charts.latency_charts(evaluation)],
         pictures=pictures[:_PICTURES],
-        width=charts.WIDTH,
-        height=charts.HEIGHT,
     )
+    return metrics
+
+
+def write_files(folder: Path, metrics: dict[str, Any], template: str, **values: object) -> None:
+    loader, size = (
+        FileSystemLoader(Path(__file__).parent),
+        {"width": charts.WIDTH, "height": charts.HEIGHT},
+    )
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    page = templates.get_template(template).render(metrics=metrics, **size, **values)
     for name, text in ((REPORT_FILE, page), (METRICS_FILE, json.dumps(metrics, indent=2))):
         with staged(folder / name) as draft:
             draft.write_text(text, "utf-8", errors="replace")
-    return metrics

@@ -1,13 +1,15 @@
-"""Boxes as vision_msgs and Autoware messages. `new` makes an empty message from its type's name."""
+"""Boxes as vision_msgs, Autoware's messages and markers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from math import atan2, cos, sin
 from typing import Any
 
 from bev_perception.bevdet.detections import Box, Detections
+from bev_perception.drawing.palette import class_colour
+from bev_perception.messages.kinds import New
+from bev_perception.messages.markers import Markers
 from bev_perception.sensors.stamps import stamped
 
-New = Callable[[str], Any]
 DETECTION_ARRAY = "vision_msgs/msg/Detection3DArray"
 DETECTED_OBJECTS = "autoware_perception_msgs/msg/DetectedObjects"
 
@@ -70,6 +72,18 @@ def detected_objects(detections: Detections, new: New) -> Any:
             kinematics.has_twist = True
         message.objects.append(detected)
     return message
+
+
+def marker_array(detections: Detections, new: New) -> Any:
+    """Boxes, and arrows as long as a second's travel."""
+    markers = Markers(detections.stamp_ns, detections.frame_id, new)
+    for index, box in enumerate(detections):
+        cube = markers.add(box.label, index, "CUBE", colour := class_colour(box.label), 0.6)
+        place(box, cube.pose, cube.scale)
+        if box.velocity and box.moving:
+            arrow = markers.arrow("velocity", index, colour, [*box.velocity, 0.0], 0.15)
+            arrow.pose.position = cube.pose.position
+    return markers.array
 
 
 def read_detection_array(message: Any) -> Iterator[Box]:

@@ -70,7 +70,7 @@ class TapsStage(nn.Module):
 
 
 class ImageStage(nn.Module):
-    """Up to the first doubling. The pyramid's share of the bottleneck is computed on its 50 cells."""
+    """Up to the first doubling. The pyramid's part of the bottleneck takes only 50 cells."""
 
     def __init__(self, network: Pvn3d) -> None:
         super().__init__()
@@ -149,7 +149,7 @@ class _Head(nn.Module):
 
 
 class HeadsStage(nn.Module):
-    """The ends of both branches, at the chosen points alone, and then their fusion and the heads."""
+    """The ends of both branches, at the chosen points alone, then their fusion and the heads."""
 
     def __init__(self, network: Pvn3d) -> None:
         super().__init__()

@@ -13,9 +13,9 @@ _NUMPY_NAMES = [
     "numpy.dtype",
     "numpy.ndarray",
     *(
-        f"numpy.{core}.multiarray.{name}"
+        f"numpy.{core}.{name}"
         for core in ("core", "_core")
-        for name in ("scalar", "_reconstruct")
+        for name in ("multiarray.scalar", "multiarray._reconstruct", "numeric._frombuffer")
     ),
 ]
 

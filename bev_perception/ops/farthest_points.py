@@ -1,8 +1,8 @@
 """Farthest point sampling, with the original's indices.
 
 xyz: [batch, point, 3]. Outputs: indices [batch, sample], and those points [batch, sample, 3].
-The first sample is point 0. Points within 3.2 cm of the origin are no candidates, and indices repeat
-once the distinct ones run out. Ties go by the reversed low bits of the index, then by the index.
+The first sample is point 0. Points within 3.2 cm of the origin are no candidates, and indices
+repeat once the distinct ones run out. Ties go by the reversed low bits of the index, then by index.
 """
 
 from math import ceil
@@ -25,11 +25,10 @@ def farthest_points_numpy(xyz: Array, samples: int) -> tuple[Array, Array]:
     index, bits = np.arange(len(xyz)), _tie_bits(len(xyz))
     by_rank = np.lexsort([index, *(index >> bit & 1 for bit in reversed(range(bits)))])
     x, y, z = np.ascontiguousarray(xyz[by_rank].T)
-    distance = np.where(squared_length(x, y, z) < np.float32(1e-3), *np.float32([-1, 1e10]))
+    distance = np.where(squared_length(x, y, z) < np.float32(1e-3), -1, 1e10).astype(np.float32)
     ranks = np.zeros(samples, int)
     for sample in range(1, samples):
         last = ranks[sample - 1]
-        # Only points nearer along x than the largest distance can change.
         dx = x - x[last]
         near = np.flatnonzero(dx * dx <= distance)
         to_last = squared_length(dx[near], y[near] - y[last], z[near] - z[last])

@@ -8,7 +8,7 @@ from bev_perception.ops.program import Buffer, Program
 def sorted_votes(
     program: Program, votes: Buffer, groups: Buffer, count: int
 ) -> tuple[Buffer, Buffer]:
-    """[batch, set, point, 4] with each vote's point last, and each group's range [batch, group, 2]."""
+    """[batch, set, point, 4] with the point's index last, and the ranges [batch, group, 2]."""
     batch, sets, points, _ = votes.shape
     ordered = program.zeros((batch, sets, points, 4), np.float32)
     ranges = program.zeros((batch, count, 2), np.int32)

@@ -126,7 +126,9 @@ class Estimator:
             lens = frame.colour.lens if isinstance(frame.colour, DistortedImage) else None
             table = from_centre(crop, (values.shape[1], values.shape[0]), centre, lens)
         else:
-            table = resampled(frame.pinhole_pixels, crop.resized_size) - np.float32(centre)
+            table = resampled(frame.pinhole_pixels, crop.resized_size) - np.array(
+                centre, np.float32
+            )
         colour = self._colour.stage({0: (stored(frame.colour), crop)}, bank)
         depth = RawDepth(resampled(values, crop.resized_size), units_per_metre)
         return Inputs(frame, colour, depth, table)
@@ -140,7 +142,7 @@ class Estimator:
         poses = sorted(self._fit(instances, score_threshold, min_points), key=lambda p: -p.score)
         frame = inputs.frame
         if (turn := frame.frame_from_optical) is not None:
-            poses = [p._replace(frame_from_object=turn @ p.frame_from_object) for p in poses]
+            poses = [pose.seen_from(turn) for pose in poses]
         return Poses(frame.stamp_ns, frame.frame_id, poses)
 
     def _load(self, inputs: Inputs) -> None:

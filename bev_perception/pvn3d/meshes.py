@@ -16,12 +16,19 @@ from bev_perception.validation import validated
 with extras.installed_by(extras.OPEN3D):
     import open3d
 
+registration = open3d.pipelines.registration
 MILLIMETRE = 0.001
 _SURFACE_POINTS = 8000
 
 
 def point_cloud(points: Array) -> Any:
     return open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points.astype(float)))
+
+
+def with_normals(points: Array) -> Any:
+    cloud = point_cloud(points)
+    cloud.estimate_normals(open3d.geometry.KDTreeSearchParamKNN(10))
+    return cloud
 
 
 def read_mesh(path: Path, metres_per_unit: float) -> Any:
@@ -36,7 +43,7 @@ def read_mesh(path: Path, metres_per_unit: float) -> Any:
     vertices *= metres_per_unit
     if not SIZE_LIMITS[0] < (side := np.ptp(vertices, axis=0).max()) < SIZE_LIMITS[1]:
         raise PerceptionError(
-            f"{path} would be {side:g} m long, if its unit is {metres_per_unit:g} m: check the units"
+            f"{path} would be {side:g} m long in units of {metres_per_unit:g} m: check the units"
         )
     return mesh
 
@@ -65,7 +72,9 @@ def describe(path: Path, metres_per_unit: float, *, symmetric: bool) -> RigidObj
     centre, size = box.get_center(), box.get_extent()
     candidates = point_cloud(np.vstack([centre, points, surface_points(mesh)]))
     sampled = np.asarray(candidates.farthest_point_down_sample(KEYPOINTS + 1).points)
-    outer = np.asarray(candidates.farthest_point_down_sample(min(2000, len(points) + 1)).points)
+    outer = np.asarray(
+        candidates.farthest_point_down_sample(min(2000, len(candidates.points))).points
+    )
     values = {
         "name": path.stem,
         "symmetric": symmetric,

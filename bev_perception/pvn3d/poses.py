@@ -34,6 +34,9 @@ class Pose(NamedTuple):
     def box_centre(self) -> Array:
         return moved(self.frame_from_object, self.object.box_centre)
 
+    def seen_from(self, new_from_old: Transform) -> "Pose":
+        return self._replace(frame_from_object=new_from_old @ self.frame_from_object)
+
 
 class Poses(NamedTuple):
     stamp_ns: int

@@ -4,26 +4,23 @@ import numpy as np
 
 from bev_perception.arrays import Array
 from bev_perception.engines.model_folder import ModelFolder
-from bev_perception.pvn3d.meshes import open3d, point_cloud
+from bev_perception.pvn3d.meshes import point_cloud, registration, with_normals
 from bev_perception.pvn3d.poses import Pose
 from bev_perception.pvn3d.surfaces import read_surfaces
 from bev_perception.sensors.poses import inverse, moved
 
 _REACH = 0.01
-_icp = open3d.pipelines.registration
 
 
 class Refiner:
     def __init__(self, model: ModelFolder) -> None:
-        self._surfaces = {name: point_cloud(xyz) for name, xyz in read_surfaces(model).items()}
-        for surface in self._surfaces.values():
-            surface.estimate_normals(open3d.geometry.KDTreeSearchParamKNN(10))
+        self._surfaces = {name: with_normals(xyz) for name, xyz in read_surfaces(model).items()}
 
     def __call__(self, pose: Pose, points: Array) -> Pose:
         seen = point_cloud(moved(inverse(pose.frame_from_object), points))
-        method = _icp.TransformationEstimationPointToPlane(_icp.TukeyLoss(_REACH))
+        method = registration.TransformationEstimationPointToPlane(registration.TukeyLoss(_REACH))
         surface = self._surfaces[pose.object.name]
-        correction = _icp.registration_icp(seen, surface, _REACH, estimation_method=method)
+        correction = registration.registration_icp(seen, surface, _REACH, estimation_method=method)
         corners = np.array(pose.object.corners_m)
         shift = np.linalg.norm(moved(correction.transformation, corners) - corners, axis=1).max()
         # One flat face, or a cylinder, lets ICP slide without limit. The votes know better.

@@ -12,7 +12,7 @@ _PROPOSALS, _JUDGES = 32, 256
 
 
 def one_equivalent(votes: Array, min_points: int) -> tuple[Array, float]:
-    """From [point, landmark, 3], the landmarks of the pose with most points, and their agreement."""
+    """From [point, landmark, 3], the landmarks that most points back, and their agreement."""
     judges = votes[:: -(-len(votes) // _JUDGES)]
     proposals = judges[:: -(-len(judges) // _PROPOSALS)]
     backing = _backs(judges, proposals[:, None]).sum(axis=1)

@@ -1,14 +1,15 @@
-"""The health of a rig and of the work on its frames, for /diagnostics and the log."""
+"""The health of cameras and of the work on their frames, for /diagnostics and the log."""
 
 import logging
 import time
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from statistics import median
+from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 
-from bev_perception.sensors.rig import Rig
+from bev_perception.sensors.streams import Streams
 
 logger = logging.getLogger(__name__)
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
@@ -18,12 +19,12 @@ _SILENCE_SECONDS = 2.0
 class Diagnostics:
     """Levels and messages speak of the time since the last report, and counts of the whole run."""
 
-    def __init__(self, rig: Rig, hardware: str) -> None:
-        self._rig, self._hardware = rig, hardware
+    def __init__(self, streams: Streams[Any], hardware: str) -> None:
+        self._streams, self._hardware = streams, hardware
         self._timings: deque[dict[str, float]] = deque(maxlen=100)
         self._reported_at, self._reported_frames = time.monotonic(), 0
         self._reported_problems: Counter[str] = Counter()
-        self._reported_cameras = [(0, 0)] * len(rig.topics)
+        self._reported_cameras = [(0, 0)] * len(streams.topics)
         self._logged: set[str] = set()
 
     def time_frame(self, **seconds: float) -> None:
@@ -32,13 +33,13 @@ class Diagnostics:
     def statuses(
         self, last_arrivals: Mapping[int, float], warnings: Sequence[str], **values: object
     ) -> list[DiagnosticStatus]:
-        rig, now = self._rig, time.monotonic()
-        cameras = [self._camera(c, now, last_arrivals.get(c)) for c in range(len(rig.topics))]
-        sets, problems = rig.ledger.snapshot()
+        streams, now = self._streams, time.monotonic()
+        cameras = [self._camera(c, now, last_arrivals.get(c)) for c in range(len(streams.topics))]
+        sets, problems = streams.ledger.snapshot()
         complaints = list(problems - self._reported_problems)
         faults = [camera.message for camera in cameras if camera.level == ERROR]
         complaints += [f for f in faults if not any(f in complaint for complaint in complaints)]
-        if silent := rig.silent_topics():
+        if silent := streams.silent_topics():
             complaints.insert(0, f"Waiting for {', '.join(silent)}")
         if sets.published == self._reported_frames and not complaints:
             complaints = ["No frame in the last second"]
@@ -47,7 +48,7 @@ class Diagnostics:
                 self._log_once(complaint)
 
         values |= {f"sets_{name}": count for name, count in sets._asdict().items()}
-        values |= {"frames": sets.published, "tf": rig.tf_state, "skew_ms": _ms(rig.skew_ns / 1e9)}
+        values |= {"frames": sets.published, "skew_ms": _ms(streams.skew_ns / 1e9)}
         timings = self._timings.copy()
         for name in timings[0] if timings else ():
             values[f"{name}_ms"] = _ms(median(timing[name] for timing in timings))
@@ -58,7 +59,7 @@ class Diagnostics:
         return [self._status("", level, "; ".join(complaints), {**values, **problems}), *cameras]
 
     def _camera(self, camera: int, now: float, last_arrival: float | None) -> DiagnosticStatus:
-        topic, account = self._rig.topics[camera].image, self._rig.ledger.cameras[camera]
+        topic, account = self._streams.topics[camera].image, self._streams.ledger.cameras[camera]
         received, lost = self._reported_cameras[camera]
         self._reported_cameras[camera] = account.received, account.refused + account.missing
         values = {

@@ -8,12 +8,12 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rclpy.clock import Clock
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
+from bev_perception.engines.settings import ModelSettings
 from bev_perception.errors import PerceptionError
 from bev_perception.ros.parameters import Parameters
 from bev_perception.ros.process import forward_logging
-from bev_perception.validation import Record
 
-Settings = TypeVar("Settings", bound=Record)
+Settings = TypeVar("Settings", bound=ModelSettings)
 
 
 class Job(Protocol):
@@ -57,7 +57,11 @@ class ManagedNode(LifecycleNode, Generic[Settings]):
 
     def on_configure(self, _: object) -> TransitionCallbackReturn:
         def configure() -> None:
-            self._job = job = self._make_job(self, self._own_parameters.settings)
+            if not (settings := self._own_parameters.settings).model:
+                raise PerceptionError(
+                    "give model:=DIR, the folder that `bev-perception import` made"
+                )
+            self._job = job = self._make_job(self, settings)
             self._own_parameters.freeze(job.changeable, job.change)
             # A full collection of what PyTorch has imported would stall several frames.
             gc.collect()

@@ -10,7 +10,8 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
-from bev_perception.bags.source import CAMERA_INFO, IMAGES, TF
+from bev_perception.bags.source import CAMERA_INFO, IMAGES
+from bev_perception.messages.kinds import TF
 from bev_perception.ros.dds import profile_variables
 from bev_perception.ros.message_types import message_class
 from bev_perception.ros.subscription import STATE, STREAM, Subscription

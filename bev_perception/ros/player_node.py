@@ -15,7 +15,8 @@ from rosgraph_msgs.msg import Clock
 
 from bev_perception.bags.cameras import find_cameras
 from bev_perception.bags.reader import Bag
-from bev_perception.bags.source import TF, transform_topics
+from bev_perception.bags.source import transform_topics
+from bev_perception.messages.kinds import TF
 from bev_perception.messages.sensors import tf
 from bev_perception.messages.typestore import serialised
 from bev_perception.ros.message_types import message_class

@@ -82,7 +82,7 @@ class Subscription:
             self._node.destroy_subscription(self._open.pop(policy))
 
     def _take(self, policy: Policy, message: Any) -> None:
-        if self._kind in _IMAGE_KINDS.values():  # Other messages do no harm if they repeat.
+        if self._policies == STREAM:  # Other messages do no harm if they repeat.
             stamp = stamp_ns(message)
             if any(old == stamp and other != policy for old, other in self._recent):
                 return  # Two policies have both delivered it.

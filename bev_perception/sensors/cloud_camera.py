@@ -1,4 +1,4 @@
-"""Recovers the camera that saw an organised cloud, since holes need rays too when they are filled."""
+"""Recovers the camera that saw an organised cloud, since its holes need rays once filled."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -67,6 +67,11 @@ def is_depth(message: Any) -> bool:
     return encoding.startswith(("16UC1", "32FC1", "mono16"))
 
 
+def is_colour(message: Any) -> bool:
+    encoding = message.format if hasattr(message, "format") else message.encoding
+    return not (is_depth(message) or encoding.startswith(("mono", "8UC1")))
+
+
 def pixel_rows(message: Any, topic: str, rows: int, pixel_bytes: int, step: int) -> Array:
     data, row_bytes = np.frombuffer(message.data, np.uint8), message.width * pixel_bytes
     if step < row_bytes or data.size < rows * step:

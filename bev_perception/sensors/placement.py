@@ -1,7 +1,6 @@
 """Where TF puts a rig's cameras, its vehicle, the ground and the frame of the results."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from bev_perception.arrays import Transform
 from bev_perception.errors import SetupError
@@ -16,12 +15,9 @@ _LEVEL = 0.7
 
 
 class Placement:
-    def __init__(self, settings: RigSettings) -> None:
-        self._settings, self._tree = settings, TransformTree()
+    def __init__(self, settings: RigSettings, tree: TransformTree) -> None:
+        self._settings, self._tree = settings, tree
         self.odometry = Odometry(self._tree)
-
-    def add(self, transform: Any, *, static: bool) -> None:
-        self._tree.add(transform, static=static)
 
     def base_frame(self, optical_frames: Sequence[str]) -> str:
         return self._settings.base_frame or find_base_frame(self._tree, optical_frames)

@@ -56,7 +56,7 @@ class RgbdStreams(Streams[RgbdFrame]):
         with blamed_on(1):
             if _frame_id(depth) not in ("", frame_id, _frame_id(image)):
                 raise SetupError(
-                    f"{topic} is in the frame {_frame_id(depth)!r}, and the colour in {frame_id!r}: "
+                    f"{topic} is in the frame {_frame_id(depth)!r}, the colour in {frame_id!r}: "
                     "use depth that is aligned to the colour"
                 )
             values = depth_from_message(depth, topic)

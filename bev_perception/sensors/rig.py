@@ -1,7 +1,6 @@
 """The streams of a camera rig, whose frames are placed by TF."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from bev_perception.arrays import Transform
 from bev_perception.errors import InputError
@@ -13,7 +12,11 @@ from bev_perception.sensors.settings import RigSettings
 from bev_perception.sensors.streams import NotYetError, Streams
 from bev_perception.sensors.synchroniser import ImageSet
 from bev_perception.sensors.topics import CameraTopics
-from bev_perception.sensors.transform_tree import TransformError, TransformPendingError
+from bev_perception.sensors.transform_tree import (
+    TransformError,
+    TransformPendingError,
+    TransformTree,
+)
 
 _Mounted = tuple[str, dict[int, View], dict[int, InputError]]
 """The base frame, the views as if it stood still, and why each other image is refused."""
@@ -24,17 +27,11 @@ class Rig(Streams[Frame]):
         self, topics: Sequence[CameraTopics], settings: RigSettings, *, live: bool = False
     ) -> None:
         super().__init__(topics, settings.max_skew, live=live)
-        self.placement, self.tf_state = Placement(settings), "no set yet"
+        self.tree = TransformTree()
+        self.placement, self.tf_state = Placement(settings, self.tree), "no set yet"
         self._starting = True
         self._mounted: tuple[ImageSet, _Mounted] | None = None
         """Of the first waiting set, which may be tried many times before its poses come."""
-
-    def add_transforms(self, message: Any, *, static: bool) -> None:
-        for transform in message.transforms:
-            try:
-                self.placement.add(transform, static=static)
-            except InputError as error:
-                self.ledger.note("Transform ignored", error)
 
     def _drop_waiting(self, reason: str) -> None:
         super()._drop_waiting(reason)

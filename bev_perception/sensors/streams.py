@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from bev_perception.errors import InputError
 from bev_perception.sensors.camera_feed import CameraFeed
@@ -10,8 +10,15 @@ from bev_perception.sensors.ledger import Ledger
 from bev_perception.sensors.stamps import SECOND, stamp_ns
 from bev_perception.sensors.synchroniser import UNMATCHED, ImageSet, Synchroniser
 from bev_perception.sensors.topics import CameraTopics
+from bev_perception.sensors.transform_tree import TransformTree
 
-AnyFrame = TypeVar("AnyFrame")
+
+class Timed(Protocol):
+    @property
+    def stamp_ns(self) -> int: ...
+
+
+AnyFrame = TypeVar("AnyFrame", bound=Timed)
 _PATIENCE = SECOND
 """How long, by the images' stamps, a set waits for its calibration and poses."""
 _MOST_WAITING = 256
@@ -33,7 +40,17 @@ class Streams(Generic[AnyFrame]):
         )
         self.skew_ns = 0
         """Of the last frame's exposures."""
+        self.tree: TransformTree | None = None
+        """Only with one is TF taken."""
         self._waiting: deque[ImageSet] = deque()
+
+    def add_transforms(self, message: Any, *, static: bool) -> None:
+        assert self.tree
+        for transform in message.transforms:
+            try:
+                self.tree.add(transform, static=static)
+            except InputError as error:
+                self.ledger.note("Transform ignored", error)
 
     def add_info(self, camera: int, message: Any) -> None:
         self.feeds[camera].add_info(message)

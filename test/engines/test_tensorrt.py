@@ -12,6 +12,7 @@ import pytest
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
 from test import small_models
+from test.pvn3d import golden
 from test.reference import each_case
 
 try:
@@ -25,10 +26,12 @@ except PerceptionError as error:
 GPU = {"name": "Orin", "architecture": "sm_87", "driver_version": 12060, "stream_handle": 7}
 
 
-def build_every_stage(folder):
+def build_every_stage(folder, half=True):
     model = ModelFolder(folder)
     for stage in map(model.stage, model.metadata.stages):
-        plan = build_plan(stage, Layout(6 if "depth_logits" in stage.signature.outputs else 1))
+        plan = build_plan(
+            stage, Layout(6 if "depth_logits" in stage.signature.outputs else 1, half)
+        )
         assert len(plan) > stage.onnx_path.stat().st_size / 4
         assert all(
             name.encode() in plan for name in stage.signature.inputs | stage.signature.outputs
@@ -44,6 +47,16 @@ def test_every_demo_stage_builds():
     build_every_stage("demo")
 
 
+@pytest.mark.parametrize("half", [True, False])
+def test_every_pose_stage_builds(small_model, half):
+    build_every_stage(small_model("ycb"), half)
+
+
+@golden.each_case("network_ycb")
+def test_every_official_pose_stage_builds(case, seeded_model):
+    build_every_stage(seeded_model(case))
+
+
 @each_case("oracle")
 def test_every_official_stage_builds(case, seeded_model):
     build_every_stage(seeded_model(case))
@@ -53,9 +66,11 @@ def test_tensorrt_needs_no_pytorch(small_model):
     script = f"""
 import sys
 from bev_perception.bevdet import detector
+from bev_perception.pvn3d import estimator
 from bev_perception.engines import tensorrt_engine
 from bev_perception.engines.model_folder import ModelFolder
-tensorrt_engine.build_plan(ModelFolder({str(small_model())!r}).stage("pre_process"), tensorrt_engine.Layout(1))
+stage = ModelFolder({str(small_model())!r}).stage("pre_process")
+tensorrt_engine.build_plan(stage, tensorrt_engine.Layout(1))
 print("torch" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("False\n")

@@ -7,6 +7,7 @@ from bev_perception.errors import PerceptionError
 from bev_perception.evaluation.evaluation import Evaluation
 from bev_perception.evaluation.files import score_files
 from bev_perception.evaluation.gate import regressions
+from bev_perception.evaluation.metrics import WORSE
 from test.command import bev_perception
 
 MARKUP = '<img src=x onerror="alert(1)">&amp;{{7*7}}'
@@ -119,6 +120,10 @@ def test_the_report_and_the_gate(tmp_path):
 def test_scoring_less_is_a_regression():
     before = dict.fromkeys(["mAP", "NDS", "mATE", "mASE", "mAOE", "mAVE", "mAAE"], 0.5)
     before |= {"frames": 9, "classes": {"car": {}, "bus": {}}}
-    assert not list(regressions(before | {"mAP": 0.49, "mAVE": 0.1, "frames": 10}, before, 0.01))
-    found = regressions(before | {"mAVE": 0.52, "frames": 8, "classes": {"car": {}}}, before, 0.01)
+    assert not list(
+        regressions(before | {"mAP": 0.49, "mAVE": 0.1, "frames": 10}, before, WORSE, 0.01)
+    )
+    found = regressions(
+        before | {"mAVE": 0.52, "frames": 8, "classes": {"car": {}}}, before, WORSE, 0.01
+    )
     assert [text.split()[0] for text in found] == ["mAVE", "8", "no"]

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from bev_perception.bevdet.detections import Detections
-from bev_perception.messages.boxes import detected_objects
-from bev_perception.messages.markers import marker_array
+from bev_perception.messages.boxes import detected_objects, marker_array
 from bev_perception.ops.decode import BOX
 from bev_perception.ros.message_types import new_message
 from test.results import CLASSES

@@ -1,51 +1,58 @@
-"""Feeds a rig from live camera and TF topics."""
+"""Feeds streams from live camera and TF topics."""
 
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Generic
 
 from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from tf2_msgs.msg import TFMessage
 
 from bev_perception.ros.subscription import BEST_EFFORT, STATE, STREAM, Policy, Subscription
-from bev_perception.sensors.frame import Frame
-from bev_perception.sensors.rig import Rig
 from bev_perception.sensors.stamps import stamp_ns
-from bev_perception.sensors.topics import COMPRESSED, is_compressed
+from bev_perception.sensors.streams import AnyFrame, Streams
+from bev_perception.sensors.topics import Content, is_compressed
 
 _REMEMBERED_ARRIVALS = 2048
 
 
-class RigSubscriptions:
+class CameraSubscriptions(Generic[AnyFrame]):
     """Calibration and TF are taken from the start, since they may be sent only once."""
 
-    def __init__(self, node: Node, rig: Rig, on_frame: Callable[[Frame, float], None]) -> None:
+    def __init__(
+        self, node: Node, streams: Streams[AnyFrame], on_frame: Callable[[AnyFrame, float], None]
+    ) -> None:
         """`on_frame` also gets the monotonic time at which the frame's first image arrived."""
-        self._node, self._rig, self._on_frame = node, rig, on_frame
+        self._node, self._streams, self._on_frame = node, streams, on_frame
         self.last_arrivals: dict[int, float] = {}
         """By camera."""
         self._arrivals: dict[int, float] = {}
-        add_moving, add_static = (partial(rig.add_transforms, static=s) for s in (False, True))
-        self._transforms = [
-            self._subscribe(TFMessage, "/tf", add_moving, (BEST_EFFORT,), depth=100),
-            self._subscribe(TFMessage, "/tf_static", add_static, STATE, depth=100),
-        ]
+        add_moving, add_static = (partial(streams.add_transforms, static=s) for s in (False, True))
+        self._transforms = (
+            [
+                self._subscribe(TFMessage, "/tf", add_moving, (BEST_EFFORT,), depth=100),
+                self._subscribe(TFMessage, "/tf_static", add_static, STATE, depth=100),
+            ]
+            if streams.tree
+            else []
+        )
         self._infos = [
-            self._subscribe(CameraInfo, topics.info, partial(rig.add_info, camera), STATE)
-            for camera, topics in enumerate(rig.topics)
+            self._subscribe(CameraInfo, topics.info, partial(streams.add_info, camera), STATE)
+            for camera, topics in enumerate(streams.topics)
+            if topics.info
         ]
         self._images: dict[int, Subscription] = {}
         self._fallbacks: dict[int, Subscription] = {}
 
     def open_images(self) -> None:
-        for camera, topics in enumerate(self._rig.topics):
+        for camera, topics in enumerate(self._streams.topics):
             add = partial(self._add_image, camera)
             kind = CompressedImage if is_compressed(topics.image) else Image
+            kind = PointCloud2 if topics.content == Content.CLOUD else kind
             self._images[camera] = self._subscribe(kind, topics.image, add, STREAM)
             if kind is Image:
-                fallback = self._node.resolve_topic_name(topics.image) + COMPRESSED
+                fallback = self._node.resolve_topic_name(topics.image) + topics.content.value
                 self._fallbacks[camera] = self._subscribe(CompressedImage, fallback, add, STREAM)
 
     def close_images(self) -> None:
@@ -74,10 +81,10 @@ class RigSubscriptions:
         self._arrivals.setdefault(stamp_ns(message), now)
         if len(self._arrivals) > _REMEMBERED_ARRIVALS:
             del self._arrivals[next(iter(self._arrivals))]
-        self._rig.add_image(camera, message)
+        self._streams.add_image(camera, message)
 
     def _deliver(self, *, last: bool = False) -> None:
-        for frame in self._rig.frames(last=last):
+        for frame in self._streams.frames(last=last):
             self._on_frame(frame, self._arrivals.pop(frame.stamp_ns, time.monotonic()))
 
     def _subscribe(

@@ -1,0 +1,14 @@
+"""The pose node, with only its network's outputs replaced by noisy true votes."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[2]))
+
+from bev_perception.pvn3d import pipeline
+from bev_perception.ros.pose_node import pose_node
+from bev_perception.ros.process import run_node
+from test.pvn3d.scenes import Oracle
+
+pipeline.Estimator = Oracle
+sys.exit(run_node(pose_node))
