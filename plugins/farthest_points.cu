@@ -75,6 +75,16 @@ __device__ void sort_by_place(const float3* xyz, int* cells, Index* order) {
   __syncthreads();
 }
 
+// Calls `visit` with each of this lane's points in the bucket that the lane `owner` watches.
+// Neighbouring buckets go to different warps, since they are updated together.
+template <typename Visit>
+__device__ void for_points(const Index* order, int owner, Visit visit) {
+  const int first = (owner * WARPS + threadIdx.x / 32) * BUCKET + threadIdx.x % 32;
+#pragma unroll 4
+  for (int part = 0; part < PER_LANE; ++part)
+    if (first + 32 * part < POINTS) visit(order[first + 32 * part]);
+}
+
 // One block for each cloud.
 extern "C" __global__ void __launch_bounds__(THREADS)
     farthest_points(const float3* xyz, int samples, float4* scratch, int* indices, float3* sampled) {
@@ -91,21 +101,13 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   if (threadIdx.x == 0) queue[0] = {xyz[0].x, xyz[0].y, xyz[0].z, __int_as_float(0)};
   __syncthreads();
 
-  // Neighbouring buckets go to different warps, since they are updated together.
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-  const auto place = [&](int owner, int part) { return (owner * WARPS + warp) * BUCKET + 32 * part + lane; };
-  // Calls `visit` with the index of each of this lane's points in a bucket.
-  const auto for_points = [&](int owner, auto visit) {
-#pragma unroll 4
-    for (int part = 0; part < PER_LANE; ++part)
-      if (place(owner, part) < POINTS) visit(order[place(owner, part)]);
-  };
   Bounds bounds;
   Key best = NO_CANDIDATE;
   for (int owner = 0; owner * WARPS + warp < BUCKETS; ++owner) {
     Bounds bucket;
     Key key = NO_CANDIDATE;
-    for_points(owner, [&](int i) {
+    for_points(order, owner, [&](int i) {
       bucket.add({xyz_of(points[i]), xyz_of(points[i])});
       key = max(key, key_of(points[i].w, i));
     });
@@ -127,7 +129,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
       const int owner = __ffs(owners) - 1;
       const unsigned ranks = __shfl_sync(ALL_LANES, reaching, owner);
       Key key = NO_CANDIDATE;
-      for_points(owner, [&](int i) {
+      for_points(order, owner, [&](int i) {
         float4 point = points[i];
         for (unsigned left = ranks; left; left &= left - 1)
           point.w = fminf(point.w, squared_distance(xyz_of(point), xyz_of(queue[__ffs(left) - 1])));
@@ -142,7 +144,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
       offer.key = warp_max(best), offer.point = xyz_of(points[index_of(offer.key)]);
       const int owner = __ffs(__ballot_sync(ALL_LANES, best == offer.key)) - 1;
       unsigned after = lane == owner ? 0 : high_of(best);
-      for_points(owner, [&](int i) {
+      for_points(order, owner, [&](int i) {
         const float4 point = points[i];
         after = max(after, height_of(fminf(point.w, squared_distance(xyz_of(point), offer.point))));
       });
@@ -158,7 +160,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const bool spoils = height_of(squared_distance(other.point, offer.point)) < high_of(offer.key) ||
                         other.runner_up >= high_of(offer.key);
     const int rank = __popc(__ballot_sync(ALL_LANES, better));
-    const int index = __any_sync(ALL_LANES, better && spoils) ? -1 : index_of(offer.key);
+    const int index = __any_sync(ALL_LANES, better && spoils) ? -1 : int(index_of(offer.key));
     if (lane == 0) queue[rank] = {offer.point.x, offer.point.y, offer.point.z, __int_as_float(index)};
     __syncthreads();
     const unsigned waiting = __ballot_sync(ALL_LANES, lane >= WARPS || __float_as_int(queue[lane % WARPS].w) < 0);

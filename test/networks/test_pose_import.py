@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 
 from bev_perception.benchmark.table_scene import box_object
 from bev_perception.errors import PerceptionError
@@ -15,6 +15,7 @@ from bev_perception.networks.pvn3d_import import load_pvn3d
 from bev_perception.pvn3d.config import Pvn3dConfig
 from bev_perception.pvn3d.objects import read_objects
 from test.command import bev_perception
+from test.small_models import box_surface
 
 OBJECTS = {id: box_object(id) for id in (2, 5, 11)}
 DESCRIBED = {str(id): each.model_dump() for id, each in reversed(OBJECTS.items())}
@@ -109,6 +110,7 @@ def test_keypoints_of_a_users_own_meshes(tmp_path):
         True,
     )
     np.testing.assert_allclose(abs((crate.keypoints_m - crate.box_centre) / crate.size).max(1), 0.5)
-    assert pdist(crate.keypoints_m).min() > 0.0599
+    farthest_left = cdist(box_surface(crate), crate.landmarks).min(axis=1).max()
+    assert pdist(crate.landmarks).min() > farthest_left - 0.002  # The surface is sampled.
     np.testing.assert_allclose([*brick.size, brick.diameter_m], [0.06, 0.08, 0.12, 0.156205])
     assert "already exists" in bev_perception(*arguments, cwd=tmp_path).stderr
