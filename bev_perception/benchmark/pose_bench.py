@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,6 +29,8 @@ from bev_perception.ops.farthest_points import farthest_points
 from bev_perception.ops.program import Program
 from bev_perception.pvn3d.config import Pvn3dConfig, read_config
 from bev_perception.pvn3d.poses import Pose
+from bev_perception.sensors.cloud_camera import CloudCamera
+from bev_perception.sensors.image import RawImage
 from bev_perception.sensors.rgbd import RgbdFrame
 
 if TYPE_CHECKING:
@@ -48,11 +53,10 @@ def benchmark(model: str | None, engine: str, seconds: float) -> dict[str, Any]:
     gpu, kinds = estimator.engine.gpu, list(estimator.config.objects.values())
     truth, labels = table_scene.standing(kinds[:5]), list(range(1, len(kinds[:5]) + 1))
     cases, runs = [], []
-    for size in _SIZES:
-        frame = table_scene.rendered(truth, size)
-        estimator.tell(estimator.prepare(frame), truth)
-        [found, _], ms = timed(estimator.estimate, repeat(frame), 2, seconds)
-        name = f"{folder.metadata.name}, {size[0]}x{size[1]}, {len(found.poses)} poses"
+    for input_name, read in _inputs(truth):
+        estimator.tell(estimator.prepare(frame := read()), truth)
+        [found, _], ms = timed(lambda each: estimator.estimate(each()), repeat(read), 2, seconds)
+        name = f"{folder.metadata.name}, {input_name}, {len(found.poses)} poses"
         # Read before the baseline has touched the GPU.
         cases.append(figures(name, ms) | {"gpu_memory_mb": gpu and gpu.used_bytes() / 1e6})
         told = [Program.read(estimator.tensors[name])[0] for name in ("xyz", "logits", "offsets")]
@@ -74,6 +78,18 @@ def benchmark(model: str | None, engine: str, seconds: float) -> dict[str, Any]:
         "load_s": load_seconds,
         "cases": cases,
     }
+
+
+def _inputs(truth: list[Pose]) -> Iterator[tuple[str, Callable[[], RgbdFrame]]]:
+    """Each name, and what gives its frame."""
+    for width, height in _SIZES:
+        frame = table_scene.rendered(truth, (width, height))
+        yield f"{width}x{height} images", partial(replace, frame)
+        cloud = np.zeros((height, width, 8), np.float32)  # As PCL lays it out.
+        cloud[..., :3], colour = table_scene.points_of(frame), cloud[..., 4:5].view(np.uint8)
+        colour[..., 2::-1] = frame.colour.decoded().pixels
+        views = list(cloud.transpose(2, 0, 1)[:3]), RawImage(colour, (2, 1, 0))
+        yield f"{width}x{height} cloud", partial(CloudCamera().frame, 0, frame.frame_id, *views)
 
 
 def _baseline_figures(

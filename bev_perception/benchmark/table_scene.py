@@ -54,8 +54,7 @@ def rendered(poses: Sequence[Pose], size: tuple[int, int], seed: int = 0) -> Rgb
     (width, height), random = size, np.random.default_rng(seed)
     focal = 2.1 * min(height, 0.75 * width)
     intrinsics = np.array([[focal, 0, 0.49 * width], [0, focal, 0.505 * height], [0, 0, 1]])
-    rays = np.dstack([*np.indices((height, width))[::-1], np.ones((height, width))])
-    rays = rays @ np.linalg.inv(intrinsics).T
+    rays = _rays(intrinsics, size)
     up, origin = OPTICAL_FROM_TABLE[:3, 2], OPTICAL_FROM_TABLE[:3, 3]
     depth, colour = origin @ up / (rays @ up), texture(size, seed)
     for pose in poses:
@@ -71,6 +70,18 @@ def rendered(poses: Sequence[Pose], size: tuple[int, int], seed: int = 0) -> Rgb
     millimetres = (MILLIMETRES * depth + random.normal(0, 0.5, depth.shape)).round().astype("u2")
     millimetres[random.random(depth.shape) < 0.03] = 0
     return RgbdFrame(0, "camera", RawImage(colour), RawDepth(millimetres, MILLIMETRES), intrinsics)
+
+
+def points_of(frame: RgbdFrame) -> Array:
+    """[row, column, xyz], with NaN where there is no depth."""
+    values, units = frame.depth.decoded()
+    depth = np.where(values > 0, values / units, np.nan)
+    return _rays(frame.intrinsics, frame.depth.size) * depth[..., None]
+
+
+def _rays(intrinsics: Array, size: tuple[int, int]) -> Array:
+    pixels = np.dstack([*np.indices(size[::-1])[::-1], np.ones(size[::-1])])
+    return pixels @ np.linalg.inv(intrinsics).T
 
 
 def noisy_votes(

@@ -68,7 +68,10 @@ class DeviceImage:
     def stage(self, image: StoredImage) -> Sequence[int]:
         """Copy the rows in use to pinned memory, on any thread. Returns their `rgb_channels`."""
         raw = RawImage(image.planes()) if isinstance(image, SubsampledImage) else image.decoded()
-        self.staging[:] = raw.pixels[self._rows]
+        # Whole pixels at a time, which matters when they lie apart, as in a cloud.
+        words = raw.pixels.shape[2] == 4 and raw.pixels.strides[2] == 1
+        kind = np.uint32 if words else np.uint8
+        self.staging.view(kind)[:] = raw.pixels[self._rows].view(kind)
         return raw.rgb_channels
 
     @cached_property

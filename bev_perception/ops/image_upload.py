@@ -38,6 +38,9 @@ class ImageUpload:
                 slot, image = self._slot(camera, Format.of(image, crop)), stored(image)
                 if isinstance(image, CompressedImage) and image.is_whole_jpeg:
                     jpegs[camera] = image
+                elif len(images) == 1:  # Waking a thread would take longer than the copy.
+                    with blamed_on(camera):
+                        sources[camera] = slot.upload(slot.stage(image))
                 else:
                     _ = slot.staging  # Only this thread may allocate it.
                     copies[camera] = self._threads.submit(slot.stage, image)

@@ -13,10 +13,8 @@ Size = tuple[int, int]
 
 def resampled(values: Array, size: Size) -> Array:
     """The nearest values, since a blend of two depths lies on neither surface."""
-    if values.shape[1::-1] == size:
-        return values
-    rows, columns = (_sources(values.shape[axis], size[1 - axis]) for axis in (0, 1))
-    return values.take(rows, axis=0).take(columns, axis=1)
+    rows, columns = (_selection(values.shape[axis], size[1 - axis]) for axis in (0, 1))
+    return values[rows][:, columns]
 
 
 @lru_cache(maxsize=2)
@@ -29,6 +27,11 @@ def from_centre(
     pixels = np.dstack(np.meshgrid(*lines))
     pinhole = lens.pinhole_pixels(pixels) if lens else pixels
     return pinhole.astype(np.float32) - np.array(centre, np.float32)
+
+
+def _selection(old: int, new: int) -> Array | slice:
+    """A slice if there is one, since that copies nothing."""
+    return _sources(old, new) if old % new else slice(old // new // 2, None, old // new)
 
 
 def _sources(old: int, new: int) -> Array:

@@ -32,8 +32,8 @@ def cloud_from_message(message: Any, topic: str) -> tuple[list[Array], RawImage]
     ]
 
     if (packed := fields.get("rgb") or fields.get("rgba")) and packed.datatype in (5, 6, 7):
-        words = _view(message, topic, packed.offset, "u4").astype("<u4")
-        return xyz, RawImage(words[..., None].view(np.uint8), (2, 1, 0))
+        octets = _view(message, topic, packed.offset, "u4")[..., None].view(np.uint8)
+        return xyz, RawImage(octets, (1, 2, 3) if message.is_bigendian else (2, 1, 0))
     for names in ("rgb", ("red", "green", "blue")):
         if all(name in fields and fields[name].datatype == 2 for name in names):
             return xyz, RawImage(

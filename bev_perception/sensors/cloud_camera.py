@@ -12,7 +12,7 @@ from bev_perception.sensors.image import RawImage
 from bev_perception.sensors.poses import BODY_FROM_OPTICAL
 from bev_perception.sensors.rgbd import RgbdFrame
 
-_SAMPLES_PER_SIDE, _ENOUGH_SAMPLES = 24, 50
+_SAMPLES_PER_SIDE, _ENOUGH_SAMPLES = 16, 50
 _PINHOLE_MISFIT = 0.25
 """In pixels. Above it, each point keeps its own ray."""
 _LENS_MISFIT = 0.15
@@ -41,7 +41,7 @@ class CloudCamera:
             nothing = RawDepth(np.zeros(xyz[0].shape, np.float32))
             return RgbdFrame(stamp_ns, frame_id, colour, nothing, np.eye(3))
         fit = self._fit(pixels, points, max(xyz[0].shape))
-        depth = xyz[0 if fit.looks_along_x else 2].astype(np.float32)
+        depth = xyz[0 if fit.looks_along_x else 2]
         intrinsics, pinhole = np.diag([*fit.focal, 1]), None
         intrinsics[:2, 2] = fit.centre
         if fit.misfit > _PINHOLE_MISFIT:

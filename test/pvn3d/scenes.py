@@ -5,7 +5,7 @@ import struct
 import cv2
 import numpy as np
 
-from bev_perception.benchmark.table_scene import ToldEstimator, standing
+from bev_perception.benchmark.table_scene import ToldEstimator, points_of, standing
 from bev_perception.messages.sensors import camera_info, compressed_image
 from bev_perception.messages.typestore import blank
 from bev_perception.sensors.poses import moved
@@ -37,13 +37,6 @@ class Oracle(ToldEstimator):
     def infer(self, inputs, *limits):
         self.tell(inputs, [p for p in self.truth if p.object in self.config.objects.values()])
         return super().infer(inputs, *limits)
-
-
-def points_of(frame):
-    """[row, column, xyz], with NaN where there is no depth."""
-    (values, units), rays = frame.depth, np.indices(frame.depth.values.shape)[::-1]
-    rays = np.dstack([*rays, np.ones(values.shape)]) @ np.linalg.inv(frame.intrinsics).T
-    return rays * np.where(values > 0, values / units, np.nan)[..., None]
 
 
 PCL = {"x": ("f4", 0), "y": ("f4", 4), "z": ("f4", 8), "rgb": ("f4", 16)}
