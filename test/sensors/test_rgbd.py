@@ -70,7 +70,7 @@ def test_any_layout_of_a_cloud(names, colour, real, gap, padding, order, blank):
     frame = from_cloud(cloud_message(xyz, RGB, 5, fields, step, padding, order))
     assert (frame.stamp_ns, frame.frame_id, frame.pinhole_pixels) == (5, "camera", None)
     np.testing.assert_allclose(frame.intrinsics, FRAME.intrinsics, atol=1e-3)
-    np.testing.assert_array_equal(frame.depth.values, xyz[..., 2].astype(np.float32))
+    np.testing.assert_array_equal(frame.depth.values, xyz[..., 2].astype(real))
     np.testing.assert_array_equal(frame.colour.pixels[..., frame.colour.rgb_channels], RGB)
 
 
