@@ -9,6 +9,7 @@ TORCH = "pip install '.[torch]' in the bev_perception checkout"
 CUDA = "pip install '.[cuda13]' (or '.[cuda12]') in the bev_perception checkout"
 OPEN3D = "pip install '.[open3d]' in the bev_perception checkout"
 RAY = "pip install '.[ray]' in the bev_perception checkout"
+TORCHVISION = "pip install torchvision"
 ROS = "source /opt/ros/DISTRO/setup.bash"
 TENSORRT = "pip install tensorrt (or tensorrt-rtx)"
 

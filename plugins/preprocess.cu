@@ -1,4 +1,4 @@
-// Pillow's two-pass resize, the crop and the normalisation. See ops/preprocess.py.
+// The resize, the crop and the normalisation. See ops/preprocess.py.
 #include "real.cuh"
 
 // Tap tables are [first, end, weights...][output position], from ops/crop.py.
@@ -12,7 +12,26 @@ constexpr int PRECISION = 22, ROUNDING = 1 << (PRECISION - 1), CHUNK = 64;
 
 __device__ unsigned char to_byte(int sum) { return min(max(sum >> PRECISION, 0), 255); }
 
-// A block makes one tile. The rows of the horizontal pass go through shared memory, CHUNK at a
+enum Filter { PILLOW, OPENCV, FLOAT };
+
+// Taps are two floats, which are both zero outside the image.
+__device__ float bilinear(const unsigned char* channel, const Source& source, const int* across, int width,
+                          const int* down, int height) {
+  const auto weight = [](const int* bits) {
+    return FILTER == OPENCV ? rintf(2048 * __int_as_float(*bits)) : __int_as_float(*bits);
+  };
+  float sum = 0;
+  for (int tap = 0; tap < 2; ++tap) {
+    const unsigned char* row = channel + (down[tap * height] - tap) * source.row_bytes;
+    const float line = row[across[0] * source.pixel_bytes] * weight(across + 2 * width) +
+                       row[(across[width] - 1) * source.pixel_bytes] * weight(across + 3 * width);
+    const float share = weight(down + (2 + tap) * height);
+    sum += FILTER == OPENCV ? int(share) * (int(line) >> 4) >> 16 : share * line;
+  }
+  return FILTER == OPENCV ? (int(sum) + 2) >> 2 : sum;
+}
+
+// A block makes one tile. The rows of Pillow's horizontal pass go through shared memory, CHUNK at a
 // time, so the scale has no limit.
 extern "C" __global__ void preprocess(const Source* sources, const float* mean_and_std, int width,
                                       int height, Real* output) {
@@ -28,6 +47,15 @@ extern "C" __global__ void preprocess(const Source* sources, const float* mean_a
   }
   const int* across = source.column_taps + min(column, width - 1);
   const int* down = source.row_taps + min(row, bottom);
+  if (FILTER != PILLOW) {
+    const bool seen = (across[2 * width] | across[3 * width]) && (down[2 * height] | down[3 * height]);
+    const long long channels[] = {source.blue, source.green, source.red};
+    for (int c = 0; inside && c < 3; ++c) {
+      const float value = bilinear(source.pixels + channels[c], source, across, width, down, height);
+      output[c] = seen ? (value - mean_and_std[c]) / mean_and_std[3 + c] : 0;
+    }
+    return;
+  }
   const int first_column = across[0], columns = across[width] - first_column;
   const int first_row = down[0], end_row = down[height];
   const int tile_end = source.row_taps[height + bottom];

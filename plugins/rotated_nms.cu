@@ -1,5 +1,6 @@
 // Greedy suppression of rotated footprints. See ops/rotated_nms.py, which explains the area.
 #include "box.cuh"
+#include "greedy.cuh"
 
 __device__ float clamp(float value, float limit) { return fminf(fmaxf(value, -limit), limit); }
 __device__ float fraction(float distance, float length) {
@@ -49,25 +50,8 @@ extern "C" __global__ void __launch_bounds__(1024)
   if (j % 32 == 0) suppresses[(i * blockDim.x + j) / 32] = word;
 }
 
-// One warp walks the boxes in order. Lane w holds the verdicts on boxes 32w to 32w + 31.
 extern "C" __global__ void sweep(const Box* boxes, const unsigned* suppresses, int count,
                                  bool* keep) {
-  const int lane = threadIdx.x, words = (count + 31) / 32;
-  unsigned removed = 0;
-  for (int word = 0; word < words; ++word) {
-    unsigned rows[32];  // Loaded ahead, so that the serial part never waits for memory.
-#pragma unroll
-    for (int bit = 0; bit < 32; ++bit)
-      rows[bit] = word * 32 + bit < count && lane < words
-                      ? suppresses[(word * 32 + bit) * words + lane] : 0;
-    const int box = word * 32 + lane;
-    const bool valid = box < count && boxes[box].label >= 0;
-    unsigned verdicts = __shfl_sync(~0u, removed, word);
-#pragma unroll
-    for (int bit = 0; bit < 32; ++bit) {
-      const unsigned within_word = __shfl_sync(~0u, rows[bit], word);
-      if (!(verdicts >> bit & 1)) removed |= rows[bit], verdicts |= within_word;
-    }
-    if (box < count) keep[box] = valid && !(verdicts >> lane & 1);
-  }
+  sweep_greedily(suppresses, (count + 31) / 32, count,
+                 [&](int box, bool survived) { keep[box] = survived && boxes[box].label >= 0; });
 }

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from bev_perception.benchmark.instance_bench import seeded_instances
 from bev_perception.benchmark.stand_ins import made_frame, seeded, seeded_network
 from bev_perception.benchmark.table_scene import box_object
 from bev_perception.bevdet.config import BevDetConfig, Grid
-from bev_perception.networks import bevdet_import, pvn3d_import
+from bev_perception.instances.config import InstanceConfig
+from bev_perception.networks import bevdet_import, instances_import, pvn3d_import
 from bev_perception.networks.pvn3d import Pvn3d
 from bev_perception.pvn3d.config import Level, Pvn3dConfig
 
@@ -52,6 +54,29 @@ POSE_CONFIGS = {
 }
 
 
+_NARROW = {"backbone_blocks": (1, 1, 1, 1), "side_limits": (200, 120)}
+INSTANCE_CONFIGS = {
+    "solov2": InstanceConfig(
+        architecture="solov2",
+        classes=("cup", "traffic light", "dog"),
+        basic_blocks=True,
+        backbone_channels=8,
+        pyramid_channels=64,
+        tower_depth=1,
+        tower_channels=32,
+        mask_channels=32,
+        **_NARROW,
+    ),
+    "faster_rcnn": InstanceConfig(
+        architecture="faster_rcnn",
+        classes=("cup", "traffic light", "dog", "bowl", "fork"),
+        backbone_channels=8,
+        pyramid_channels=16,
+        **_NARROW,
+    ),
+}
+
+
 def box_surface(box):
     points = np.random.default_rng(0).uniform(-0.5, 0.5, (3000, 3))
     return points / (2 * abs(points).max(axis=1, keepdims=True)) * box.size + box.box_centre
@@ -61,11 +86,15 @@ def write(name, folder):
     if name in POSE_CONFIGS:
         surfaces = {box.name: box_surface(box) for box in POSE_CONFIGS[name].objects.values()}
         pvn3d_import.write_model(network(name), folder, surfaces)
+    elif name in INSTANCE_CONFIGS:
+        instances_import.write_model(network(name), folder)
     else:
         bevdet_import.write_model(network(name), name, folder)
 
 
 def network(name="temporal"):
+    if name in INSTANCE_CONFIGS:
+        return seeded_instances(INSTANCE_CONFIGS[name])
     if name in POSE_CONFIGS:
         return seeded(Pvn3d(POSE_CONFIGS[name]))
     return seeded_network(CONFIGS[name], made_frame(0, [SIZE] * 6))

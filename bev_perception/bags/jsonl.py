@@ -3,6 +3,7 @@
 from pydantic_core import to_json
 
 from bev_perception.bevdet.detections import Detections
+from bev_perception.instances.pipeline import Outcome
 from bev_perception.pvn3d.poses import Poses
 
 
@@ -55,3 +56,14 @@ def pose_line(found: Poses) -> str:
         for pose in found.poses
     ]
     return to_json(found._asdict() | {"poses": poses}).decode() + "\n"
+
+
+def instances_line(outcome: Outcome, topic: str) -> str:
+    instances = [
+        {"id": id, "label": label, "score": round(score, 6), "box": [round(x, 2) for x in box]}
+        | ({"attribute": told.label, "attribute_score": round(told.score, 6)} if told else {})
+        for id, label, score, box, told in outcome.instances
+    ]
+    _, stamp_ns, frame_id, image = outcome.frame
+    header = {"stamp_ns": stamp_ns, "frame_id": frame_id, "topic": topic, "size": image.size}
+    return to_json(header | {"instances": instances}).decode() + "\n"

@@ -1,10 +1,13 @@
 """Results as the messages of their node, to be recorded at their stamps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from bev_perception.bags.replay import Result
 from bev_perception.bevdet import settings as bevdet
+from bev_perception.instances import settings as instances
+from bev_perception.instances.pipeline import Outcome
 from bev_perception.messages.boxes import detected_objects, detection_array, marker_array
+from bev_perception.messages.instances import camera_names, instance_topics
 from bev_perception.messages.poses import pose_topics
 from bev_perception.messages.sensors import Entry, tf, transform
 from bev_perception.messages.typestore import blank
@@ -28,3 +31,11 @@ def pose_entries(found: Poses, settings: pvn3d.PoseSettings) -> Iterator[Entry]:
     for topic, _, convert in pose_topics(f"/{pvn3d.NODE_NAME}", settings):
         if message := convert(found, blank):
             yield found.stamp_ns, topic, message
+
+
+def instance_entries(outcome: Outcome, image_topics: Sequence[str]) -> Iterator[Entry]:
+    """Without the overlay, which would make the bag larger than the one it came from."""
+    prefix = f"/{instances.NODE_NAME}/{camera_names(image_topics)[outcome.frame.camera]}"
+    *outputs, _ = instance_topics(prefix, masks=outcome.instances.ids is not None)
+    for topic, _kind, convert in outputs:
+        yield outcome.frame.stamp_ns, topic, convert(outcome, blank)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
+from bev_perception.engines.torch_kernels import kernel_arguments
 from bev_perception.ops.ball_query import ball_query_numpy
 from bev_perception.ops.farthest_points import farthest_points_numpy
 from bev_perception.ops.three_nearest import three_nearest_numpy
@@ -55,7 +55,4 @@ class PointKernels:
         threads = 1 << min(work, 512).bit_length() - 1
         if threads not in self._plugins:
             self._plugins[threads] = self._gpu.plugin(SOURCE, THREADS=threads)
-        plain = (
-            SimpleNamespace(pointer=a.data_ptr()) if torch.is_tensor(a) else a for a in arguments
-        )
-        self._plugins[threads].step(name, 1, threads, *plain)()
+        self._plugins[threads].step(name, 1, threads, *kernel_arguments(*arguments))()

@@ -79,6 +79,7 @@ class Detector:
             stacked = align(program, current, self._slots.buffer, warps, self.history.capacity)
         heatmap, regression = add_stage(program, engine, model.stage("bev"), stacked=stacked)
         best = top_k(program, heatmap, self._logit_floor.buffer, config.max_boxes)
+        best = program.viewed(best, (config.max_boxes,))
         placement = np.array(grid.origin), grid.cell_size, grid.center_limits
         boxes = decode(program, heatmap, regression, best, *placement)
         keep = rotated_nms(program, boxes, np.array([*config.classes.values()]), config.nms_iou)

@@ -21,6 +21,7 @@ from bev_perception.cli.options import (
 from bev_perception.cli.output import require_replaceable
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
+from bev_perception.instances.settings import InstanceSettings
 from bev_perception.pvn3d.settings import PoseSettings
 
 if TYPE_CHECKING:
@@ -61,6 +62,8 @@ def evaluate(
         out.expanduser(),
         model_settings(params, model=model, engine=engine) if bags else None,
     )
+    if isinstance(settings, InstanceSettings):
+        raise PerceptionError("2D models have no metrics here: score what `replay --jsonl` writes")
     worse = pose_scores.WORSE if isinstance(settings, PoseSettings) else box_metrics.WORSE
     earlier = read_baseline(baseline, worse) if baseline else None
     for name in (METRICS_FILE, REPORT_FILE, SUBMISSION_FILE):

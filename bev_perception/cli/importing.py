@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +10,7 @@ from typer import Argument, Option
 
 from bev_perception import extras
 from bev_perception.atomic import require_unused
-from bev_perception.cli.options import NewModel, given
+from bev_perception.cli.options import NewModel, given, typed_size
 from bev_perception.cli.output import text_output
 from bev_perception.errors import PerceptionError
 from bev_perception.pvn3d.objects import KEYPOINTS_FILE
@@ -33,7 +32,7 @@ MeshUnits = Annotated[Units, Option(help="Of the meshes.", case_sensitive=False)
 
 
 def import_checkpoint(
-    checkpoint: Annotated[Path, Argument(help="Of BEVDet or PVN3D.")],
+    checkpoint: Annotated[Path, Argument(help="Of BEVDet, PVN3D, SOLOv2 or Faster R-CNN.")],
     output: NewModel,
     keypoints: Annotated[
         Path | None, Option(help="PVN3D's objects.", show_default=f"{KEYPOINTS_FILE} beside it")
@@ -47,35 +46,55 @@ def import_checkpoint(
     size: Annotated[
         str | None, Option(help="That PVN3D scales frames to fit.", show_default="640x480")
     ] = None,
+    classes: Annotated[Path | None, Option(help="A 2D model's class names, one a line.")] = None,
+    side_limits: Annotated[
+        str | None, Option(help="Of a 2D model's training, such as 1333x800.")
+    ] = None,
+    norm_epsilon: Annotated[float | None, Option(min=0, help="Of a 2D model's batch norm.")] = None,
 ) -> None:
     """Turn a checkpoint into a model folder."""
     checkpoint, target = checkpoint.expanduser(), output.expanduser()
     require_unused(target)
     with extras.installed_by(extras.TORCH):
-        from bev_perception.networks import bevdet_import, pvn3d_import
-        from bev_perception.networks.checkpoint import read_tensors
+        from bev_perception.networks import bevdet_import, instances_import, pvn3d_import
+        from bev_perception.networks.checkpoint import read_checkpoint
 
-        tensors = read_tensors(checkpoint)
-        if pvn3d_import.is_pvn3d(tensors):
+        tensors, names = read_checkpoint(checkpoint)
+        is_pose, is_2d = pvn3d_import.is_pvn3d(tensors), instances_import.is_instances(tensors)
+        of_poses = given(keypoints=keypoints, object=object_name, meshes=meshes, size=size)
+        of_2d = given(classes=classes, side_limits=side_limits, norm_epsilon=norm_epsilon)
+        if foreign := [*([] if is_pose else of_poses), *([] if is_2d else of_2d)]:
+            raise PerceptionError(
+                f"--{foreign[0].replace('_', '-')} is not for {checkpoint}'s kind of model"
+            )
+        if is_pose:
             described = (keypoints or checkpoint.with_name(KEYPOINTS_FILE)).expanduser()
-            options = given(input_size=size and _size(size))
+            options = given(input_size=size and typed_size(size))
             poser = pvn3d_import.load_pvn3d(checkpoint, tensors, described, object_name, **options)
             surfaces = (
                 _surfaces(meshes.expanduser(), poser.config.objects, units) if meshes else None
             )
             name = pvn3d_import.write_model(poser, target, surfaces)
-        elif keypoints or object_name or meshes or size:
-            raise PerceptionError(f"{checkpoint} is no PVN3D checkpoint: leave out its options")
+        elif is_2d:
+            limits = side_limits and sorted(typed_size(side_limits), reverse=True)
+            options = given(side_limits=limits, norm_epsilon=norm_epsilon)
+            names = _names(classes.expanduser()) if classes else names
+            network = instances_import.load_instances(checkpoint, tensors, names, **options)
+            name = instances_import.write_model(network, target)
         else:
             name, detector = bevdet_import.load_official(checkpoint, tensors)
             bevdet_import.write_model(detector, name, target)
     logger.info("Imported %s into %s", name, output)
 
 
-def _size(typed: str) -> tuple[int, int]:
-    if not (sides := re.fullmatch(r"\s*(\d+)\s*[xX*,\u00d7]\s*(\d+)\s*", typed)):
-        raise PerceptionError(f"--size {typed} is no WIDTHxHEIGHT")
-    return int(sides[1]), int(sides[2])
+def _names(file: Path) -> list[str]:
+    try:
+        names = [line.strip() for line in file.read_text("utf-8-sig").splitlines() if line.strip()]
+    except UnicodeError as error:
+        raise PerceptionError(f"{file} is not UTF-8 text") from error
+    if not names:
+        raise PerceptionError(f"{file} names no class")
+    return names
 
 
 def _surfaces(folder: Path, objects: Any, units: Units) -> dict[str, Any]:

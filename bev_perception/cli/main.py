@@ -11,7 +11,7 @@ from bev_perception.cli import convert, doctor, evaluation, importing, models, r
 from bev_perception.errors import PerceptionError
 
 app = typer.Typer(
-    help="3D boxes with velocities, and 6-DoF poses, from cameras.",
+    help="3D boxes with velocities, 6-DoF poses and 2D instances, from cameras.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

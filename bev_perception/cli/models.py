@@ -18,11 +18,13 @@ from bev_perception.cli.options import (
     file_settings,
     given,
     model_settings,
+    typed_size,
 )
 from bev_perception.cli.output import text_output
 from bev_perception.engines.engine import EngineName
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
+from bev_perception.instances.settings import InstanceSettings
 from bev_perception.pvn3d.settings import PoseSettings
 from bev_perception.sensors.settings import MAX_CAMERAS, RigSettings
 from bev_perception.validation import validated
@@ -33,16 +35,23 @@ logger = logging.getLogger(__name__)
 def build(
     model: Annotated[str, Argument(help="A model folder, or demo.")],
     cameras: Annotated[int, Option(min=1, max=MAX_CAMERAS, help="Of the rig to build for.")] = 6,
+    size: Annotated[str, Option(help="Of the cameras' images, for a 2D model.")] = "1280x720",
     engine: Engine = None,
     params: Params = None,
 ) -> None:
     """Build and check a model's engines and kernels ahead of time."""
     from bev_perception.bevdet.detector import Detector
+    from bev_perception.instances.pipeline import Pipeline
     from bev_perception.pvn3d.pipeline import load_estimator
+    from bev_perception.sensors.ledger import Ledger
 
     match settings := model_settings(params, model=model, engine=engine):
         case PoseSettings():
             load_estimator(settings)
+        case InstanceSettings():
+            detector = Pipeline(settings, Ledger(cameras)).detector
+            for batch in {1, detector.batch}:
+                detector.built(typed_size(size), batch)
         case _:
             Detector.load(model, cameras, settings.engine)
     logger.info("%s passed its self-check", model)
@@ -80,7 +89,7 @@ def bench(
     model: Annotated[
         str | None,
         Option(
-            help="A folder, or pvn3d for seeded weights.",
+            help="A folder, or seeded: pvn3d, solov2, faster_rcnn.",
             show_default="bevdet-r50-4d-depth, seeded",
         ),
     ] = None,
@@ -91,17 +100,19 @@ def bench(
 ) -> None:
     """Time a model beside plain PyTorch, from images in host memory to results on the host."""
     with extras.installed_by(extras.TORCH):
-        from bev_perception.benchmark import bevdet_bench, pose_bench
+        from bev_perception.benchmark import bevdet_bench, instance_bench, pose_bench
         from bev_perception.benchmark.timing import table
 
     with text_output(json_file, [Path(model) if model else None, bag]) as output:
-        seeded = model in (None, "pvn3d")
+        seeded = model in (None, "pvn3d", *instance_bench.SEEDED)
         folder = None if seeded else model
         match model if seeded else ModelFolder(str(model)).metadata.family:
             case "pvn3d":
                 if bag:
                     raise PerceptionError("poses are timed on a rendered scene: leave out --bag")
                 report = pose_bench.benchmark(folder, engine, seconds)
+            case "instances" | "solov2" | "faster_rcnn":
+                report = instance_bench.benchmark(str(model), bag, engine, seconds)
             case _:
                 report = bevdet_bench.benchmark(folder, bag, engine, seconds)
         if json_file:

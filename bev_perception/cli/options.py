@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +11,8 @@ from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.engines.engine import EngineName
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
+from bev_perception.instances import settings as instances
+from bev_perception.instances.settings import InstanceSettings
 from bev_perception.parameter_file import named_model, read_parameters
 from bev_perception.pvn3d import settings as pvn3d
 from bev_perception.pvn3d.settings import PoseSettings
@@ -27,11 +30,19 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
+def typed_size(typed: str) -> tuple[int, int]:
+    if not (sides := re.fullmatch(r"\s*([1-9]\d{0,3})\s*[xX*,\u00d7]\s*([1-9]\d{0,3})\s*", typed)):
+        raise PerceptionError(f"{typed!r} is no WIDTHxHEIGHT")
+    return int(sides[1]), int(sides[2])
+
+
 def file_settings(params: Path | None, **options: Any) -> BevDetSettings:
     return _settings(BevDetSettings, bevdet.NODE_NAME, params, options)
 
 
-def model_settings(params: Path | None, **options: Any) -> BevDetSettings | PoseSettings:
+def model_settings(
+    params: Path | None, **options: Any
+) -> BevDetSettings | PoseSettings | InstanceSettings:
     """Those of the node that runs the model, which an option or the parameter file names."""
     model = options.get("model") or (params and named_model(params))
     if not model:
@@ -40,6 +51,8 @@ def model_settings(params: Path | None, **options: Any) -> BevDetSettings | Pose
     match ModelFolder(str(model)).metadata.family:
         case "pvn3d":
             return _settings(PoseSettings, pvn3d.NODE_NAME, params, options)
+        case "instances":
+            return _settings(InstanceSettings, instances.NODE_NAME, params, options)
     return file_settings(params, **options)
 
 

@@ -15,6 +15,7 @@ from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.cli.options import Engine, Model, Params, StartOffset, model_settings
 from bev_perception.cli.output import file_output, require_apart, text_output
 from bev_perception.engines.model_folder import ModelFolder
+from bev_perception.instances.settings import InstanceSettings
 from bev_perception.pvn3d.settings import PoseSettings
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class _Run(NamedTuple):
     rate: float
     line: Callable[[Any], str]
     messages: "Callable[[Any], Iterator[Entry]]"
-    picture: Callable[[Any], Array]
+    picture: Callable[[Any], Array | None]
 
 
 def replay(
@@ -65,6 +66,8 @@ def replay(
                 run = _boxes(stack, bag, start_offset, settings)
             case PoseSettings():
                 run = _poses(stack, bag, start_offset, settings)
+            case InstanceSettings():
+                run = _instances(stack, bag, start_offset, settings)
         if video:
             draft = stack.enter_context(file_output(video, inputs))
             append = stack.enter_context(video_writer(draft, run.rate))
@@ -73,8 +76,8 @@ def replay(
                 lines.write(run.line(result))
             for entry in run.messages(result) if out else ():
                 record(*entry)
-            if video:
-                append(run.picture(result))
+            if video and (picture := run.picture(result)) is not None:
+                append(picture)
 
 
 def _boxes(stack: ExitStack, path: Path, start_offset: float, settings: BevDetSettings) -> _Run:
@@ -110,4 +113,28 @@ def _poses(stack: ExitStack, path: Path, start_offset: float, settings: PoseSett
         lambda outcome: pose_line(outcome.poses),
         lambda outcome: pose_entries(outcome.poses, settings),
         lambda outcome: pose_picture(outcome.frame, outcome.poses.poses),
+    )
+
+
+def _instances(
+    stack: ExitStack, path: Path, start_offset: float, settings: InstanceSettings
+) -> _Run:
+    from bev_perception.bags.instance_replay import image_topics, replayed
+    from bev_perception.bags.jsonl import instances_line
+    from bev_perception.bags.reader import Bag
+    from bev_perception.bags.results import instance_entries
+    from bev_perception.drawing.overlay import Wall
+
+    bag = stack.enter_context(Bag(path, start_offset))
+    topics = image_topics(bag, settings)
+    counts = [bag.count(topic) for topic in topics]
+    pacer = max(range(len(topics)), key=lambda camera: (counts[camera], camera))
+    wall = Wall(len(topics), pacer)
+    return _Run(
+        stack.enter_context(closing(replayed(bag, topics, settings))),
+        sum(counts),
+        bag.rate(topics[pacer]),
+        lambda outcome: instances_line(outcome, topics[outcome.frame.camera]),
+        lambda outcome: instance_entries(outcome, topics),
+        lambda outcome: wall.show(outcome.frame.camera, outcome.frame.image, outcome.instances),
     )

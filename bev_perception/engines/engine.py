@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
@@ -37,21 +37,49 @@ class Engine(Protocol):
         """A step that fills `outputs`. Once it has run, a CUDA graph can capture it."""
 
 
-def add_stage(program: Program, engine: Engine, stage: Stage, **inputs: Buffer) -> list[Buffer]:
-    """Check a network stage and append it to the program. Returns its outputs."""
+def add_stage(
+    program: Program,
+    engine: Engine,
+    stage: Stage,
+    shapes: Sequence[tuple[int, ...]] | None = None,
+    /,
+    **inputs: Buffer,
+) -> list[Buffer]:
+    """Check a network stage and append it to the program. Returns its outputs.
+
+    A stage with free axes needs the `shapes` of its outputs, and `check_stage` beforehand.
+    """
     given = {name: buffer.shape[1:] for name, buffer in inputs.items()}
-    wanted = {name: port.shape for name, port in stage.signature.inputs.items()}
+    wanted = {
+        name: tuple(given[name][i] if i in port.free_axes else n for i, n in enumerate(port.shape))
+        for name, port in stage.signature.inputs.items()
+    }
     if given != wanted:
         raise PerceptionError(f"{stage.onnx_path} takes {wanted}, but its config gives {given}")
-    batch = next(iter(inputs.values())).shape[0]
+    batch, ports = next(iter(inputs.values())).shape[0], stage.signature.outputs
     outputs = {
-        name: program.zeros((batch, *port.shape), program.real)
-        for name, port in stage.signature.outputs.items()
+        name: program.zeros((batch, *shape), program.real)
+        for name, shape in zip(
+            ports, shapes or [port.shape for port in ports.values()], strict=True
+        )
     }
     step = engine.bind(stage, inputs, outputs)
-    run_check(stage, step, inputs, outputs)
+    if not shapes:
+        run_check(stage, step, inputs, outputs)
+    elif program.gpu:
+        step()
     program.add(step)
     return list(outputs.values())
+
+
+def check_stage(program: Program, engine: Engine, stage: Stage) -> None:
+    """At the sizes of its signature, if it has free axes."""
+    ports = stage.signature.inputs
+    if any(port.free_axes for port in ports.values()):
+        inputs = {
+            name: program.zeros((1, *port.shape), program.real) for name, port in ports.items()
+        }
+        add_stage(program, engine, stage, **inputs)
 
 
 def with_engine(name: EngineName, build: Callable[[Engine], Pipeline]) -> Pipeline:

@@ -16,11 +16,13 @@ from bev_perception.ops.program import Buffer
 class Layout(NamedTuple):
     batch: int
     half: bool = True
+    shapes: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    """Of the inputs. By default, those of the signature."""
 
     @classmethod
-    def of(cls, outputs: Mapping[str, Buffer]) -> "Layout":
-        buffer = next(iter(outputs.values()))
-        return cls(buffer.shape[0], buffer.dtype == np.float16)
+    def of(cls, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]) -> "Layout":
+        buffer, shapes = next(iter(outputs.values())), ((n, b.shape[1:]) for n, b in inputs.items())
+        return cls(buffer.shape[0], buffer.dtype == np.float16, tuple(shapes))
 
 
 def gpu_graph(stage: Stage, layout: Layout) -> onnx.ModelProto:
@@ -32,6 +34,10 @@ def gpu_graph(stage: Stage, layout: Layout) -> onnx.ModelProto:
     ports = stage.signature.inputs | stage.signature.outputs
     half = {name for name, port in ports.items() if layout.half and not port.precise}
     del graph.value_info[:]
+    for port in graph.input:
+        shape = dict(layout.shapes).get(port.name, ports[port.name].shape)
+        for side, size in zip(port.type.tensor_type.shape.dim[1:], shape, strict=True):
+            side.dim_value = size
     for port in (*graph.input, *graph.output):
         port.type.tensor_type.shape.dim[0].dim_value = layout.batch
         if port.name in half:

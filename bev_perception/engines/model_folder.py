@@ -21,6 +21,8 @@ class Port(Record):
     """Without the leading batch axis."""
     precise: bool = False
     """Stays FP32 on a GPU, as does everything computed from such inputs alone."""
+    free_axes: tuple[int, ...] = ()
+    """Of an input's shape, those that may have any size. The self-check uses the one given."""
 
 
 class Signature(Record):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import onnxruntime
 
@@ -15,6 +16,16 @@ if TYPE_CHECKING:
     from bev_perception.ops.gpu import Gpu
 
 
+def open_session(path: Path) -> Any:
+    options = onnxruntime.SessionOptions()
+    # A spinning thread pool would take cores from the other stages, and from decoding.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors share no narrower class.
+        raise PerceptionError(f"{path} cannot be loaded: {error}") from error
+
+
 class OnnxRuntimeEngine:
     name = "onnxruntime"
     gpu: Gpu | None = None
@@ -22,15 +33,7 @@ class OnnxRuntimeEngine:
     def bind(
         self, stage: Stage, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]
     ) -> Step:
-        options = onnxruntime.SessionOptions()
-        # A spinning thread pool would take cores from the other stages, and from decoding.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        try:
-            session = onnxruntime.InferenceSession(
-                stage.onnx_path, options, providers=["CPUExecutionProvider"]
-            )
-        except Exception as error:  # ONNX Runtime's errors share no narrower class.
-            raise PerceptionError(f"{stage.onnx_path} cannot be loaded: {error}") from error
+        session = open_session(stage.onnx_path)
 
         def run() -> None:
             results = session.run(list(outputs), dict(inputs))

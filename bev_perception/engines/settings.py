@@ -1,6 +1,6 @@
 """The parameters of every node that runs a model."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -10,6 +10,13 @@ from bev_perception.validation import Record
 
 def typed_name(given: object) -> object:
     return given.strip().lower() if isinstance(given, str) else given
+
+
+Precision = Annotated[
+    Literal["fp16", "fp32"],
+    BeforeValidator(typed_name),
+    Field(description="Of the network on a GPU: fp16 or fp32."),
+]
 
 
 class ModelSettings(Record):

@@ -33,7 +33,7 @@ class TensorRtEngine:
     def bind(
         self, stage: Stage, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]
     ) -> Step:
-        layout = Layout.of(outputs)
+        layout = Layout.of(inputs, outputs)
         engine = cached(
             f"{stage.name}.plan",
             plan_key(stage, layout, self._gpu),

@@ -5,6 +5,8 @@ import logging
 from importlib.util import find_spec
 from typing import Any
 
+from onnx.inliner import inline_local_functions
+
 from bev_perception import extras
 from bev_perception.engines.gpu_graph import Layout, gpu_graph
 from bev_perception.engines.model_folder import Stage
@@ -25,7 +27,7 @@ def build_plan(stage: Stage, layout: Layout) -> bytes:
     builder = trt.Builder(TRT_LOGGER)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, TRT_LOGGER)
-    if not parser.parse(gpu_graph(stage, layout).SerializeToString()):
+    if not parser.parse(inline_local_functions(gpu_graph(stage, layout)).SerializeToString()):
         faults = "; ".join(parser.get_error(i).desc() for i in range(parser.num_errors))
         raise PerceptionError(f"TensorRT cannot parse {stage.onnx_path}: {faults}")
     config = builder.create_builder_config()

@@ -8,6 +8,7 @@ import torch
 from bev_perception.engines.gpu_graph import Layout, gpu_graph
 from bev_perception.engines.model_folder import Stage
 from bev_perception.engines.torch_graph import TorchGraph
+from bev_perception.engines.torch_kernels import Kernels
 from bev_perception.errors import PerceptionError
 from bev_perception.ops.gpu import Gpu
 from bev_perception.ops.program import Buffer, Step
@@ -20,6 +21,7 @@ class TorchEngine:
         if not torch.cuda.is_available():
             raise PerceptionError(f"PyTorch {torch.__version__} cannot use this GPU")
         self.gpu: Gpu | None = gpu
+        self._kernels = Kernels(gpu)
         self._stream = torch.cuda.ExternalStream(gpu.stream_handle, device=0)
         # The CUDA graph keeps the addresses of temporaries, so no other tensor may reuse them.
         self._temporaries = torch.cuda.MemPool()
@@ -32,7 +34,9 @@ class TorchEngine:
             for ports in (inputs, outputs)
         )
         with self._running():
-            graph = TorchGraph(gpu_graph(stage, Layout.of(outputs)).graph, "cuda:0")
+            graph = TorchGraph(
+                gpu_graph(stage, Layout.of(inputs, outputs)).graph, "cuda:0", self._kernels
+            )
             graph(sources, targets)  # cuDNN and cuBLAS set themselves up outside the pool.
         torch.cuda.empty_cache()
 

@@ -9,10 +9,9 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor
 
+from bev_perception.engines.torch_kernels import Kernels
 from bev_perception.engines.torch_operators import (
     convolve_add_relu,
-    is_pointwise,
-    multiply_pixels,
     operator,
 )
 
@@ -24,7 +23,7 @@ class _Call(NamedTuple):
 
 
 class TorchGraph:
-    def __init__(self, graph: onnx.GraphProto, device: str) -> None:
+    def __init__(self, graph: onnx.GraphProto, device: str, kernels: Kernels) -> None:
         self._outputs = [port.name for port in graph.output]
         self._constants: dict[str, Any] = {"": None}
         coordinates = {n for node in graph.node if node.op_type == "Resize" for n in node.input[1:]}
@@ -36,7 +35,7 @@ class TorchGraph:
                 layout = torch.channels_last if values.ndim == 4 else torch.contiguous_format
                 weights = torch.tensor(values, device=device)
                 self._constants[tensor.name] = weights.contiguous(memory_format=layout)
-        self._calls = _fused_calls(graph, self._constants)
+        self._calls = _fused_calls(graph, self._constants, kernels)
         self._last_reader = {name: call for call in self._calls for name in call.inputs}
 
     def __call__(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> None:
@@ -49,7 +48,7 @@ class TorchGraph:
                 if self._last_reader[name] is call:
                     del values[name]
         for name, target in outputs.items():
-            if values[name] is not target:
+            if values[name].data_ptr() != target.data_ptr():
                 target.copy_(values[name])
 
 
@@ -57,7 +56,9 @@ def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
     return {field.name: helper.get_attribute_value(field) for field in node.attribute}
 
 
-def _fused_calls(graph: onnx.GraphProto, constants: dict[str, Any]) -> list[_Call]:
+def _fused_calls(
+    graph: onnx.GraphProto, constants: dict[str, Any], kernels: Kernels
+) -> list[_Call]:
     """Adds the constants that fusion makes."""
     readers = Counter(name for node in graph.node for name in node.input)
     readers.update(ports := {port.name for port in graph.output})
@@ -68,20 +69,21 @@ def _fused_calls(graph: onnx.GraphProto, constants: dict[str, Any]) -> list[_Cal
         return node if node is not None and node.op_type == op_type else None
 
     calls: dict[str, _Call] = {}
+    biased = {n.output[0] for n in graph.node if n.op_type == "Conv" and len(n.input) == 3}
     for node in graph.node:
         output = node.output[0]
-        calls[output] = _Call(operator(node.op_type, _attributes(node)), list(node.input), output)
-        ends = node.op_type == "Transpose" and output in ports
-        last = producer(node.input[0], "Conv") if ends else None
-        if (
-            last
-            and len(last.input) == 3
-            and is_pointwise(_attributes(last), constants[last.input[1]])
-        ):
-            calls[output] = _Call(multiply_pixels, [*last.input, f"{output}.target"], output)
-            del calls[last.output[0]]
+        function = operator(node.op_type, _attributes(node), kernels)
+        calls[output] = _Call(function, list(node.input), output)
+        # The last layer writes where its result is wanted, if it can.
+        if output in ports and node.op_type == "MatMul":
+            calls[output].inputs.append(f"{output}.target")
+        if output in ports and node.op_type == "Transpose" and node.input[0] in biased:
+            calls[node.input[0]].inputs.append(f"{output}.target")
         if node.op_type != "Relu":
             continue
+        if norm := producer(node.input[0], "GroupNorm"):
+            calls[output] = _Call(kernels.group_norm_relu, list(norm.input), output)
+            del calls[norm.output[0]]
         addition = producer(node.input[0], "Add")
         terms = list(addition.input) if addition else [node.input[0], ""]
         for term, residual in (terms, terms[::-1]):

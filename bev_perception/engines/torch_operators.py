@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from bev_perception.engines.torch_kernels import Kernels
 from bev_perception.errors import PerceptionError
 
 Attributes = dict[str, Any]
 
 
-def operator(op_type: str, attributes: Attributes) -> Callable[..., Tensor]:
+def operator(op_type: str, attributes: Attributes, kernels: Kernels) -> Callable[..., Tensor]:
     match op_type:
         case "Add":
             return torch.add
@@ -29,14 +30,16 @@ def operator(op_type: str, attributes: Attributes) -> Callable[..., Tensor]:
         case "Concat":
             return lambda *parts: torch.cat(parts, attributes["axis"])
         case "Conv":
-            return partial(_convolve, attributes)
+            return partial(_convolve, attributes, kernels)
         case "Gemm":
             return functional.linear
+        case "GroupNorm":
+            return lambda x, weight, bias: torch.group_norm(x, 32, weight.flatten(), bias.flatten())
         case "MatMul":
-            return torch.matmul
+            return lambda a, b, out=None: torch.matmul(a, b, out=out)
         case "MaxPool":
             stride, padding, dilation, _ = _window(attributes)
-            return lambda x: torch.max_pool2d(
+            return lambda x: kernels.max_pool(
                 x, attributes["kernel_shape"], stride, padding, dilation
             )
         case "Mul":
@@ -50,7 +53,7 @@ def operator(op_type: str, attributes: Attributes) -> Callable[..., Tensor]:
         case "Reshape":
             return torch.reshape
         case "Resize":
-            return partial(_resize, attributes)
+            return partial(_resize, attributes, kernels)
         case "Sigmoid":
             return torch.sigmoid
         case "Slice":
@@ -78,24 +81,23 @@ def convolve_add_relu(attributes: Attributes) -> Callable[..., Tensor]:
     return run
 
 
-def multiply_pixels(x: Tensor, weight: Tensor, bias: Tensor, out: Tensor | None = None) -> Tensor:
-    """A 1x1 convolution whose result is channels last. cuDNN would add the bias afterwards."""
-    pixels = x.permute(0, 2, 3, 1)
-    rows = None if out is None else out.flatten(0, 2)
-    product = torch.addmm(bias, pixels.flatten(0, 2), weight.flatten(1).T, out=rows)
-    return product.unflatten(0, pixels.shape[:3]) if out is None else out
-
-
-def is_pointwise(attributes: Attributes, weight: Tensor) -> bool:
-    return weight.shape[2:] == (1, 1) and _window(attributes) == _window({})
-
-
 def _convolve(
-    attributes: Attributes, x: Tensor, weight: Tensor, bias: Tensor | None = None
+    attributes: Attributes,
+    kernels: Kernels,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
-    if bias is not None and is_pointwise(attributes, weight):
-        return multiply_pixels(x, weight, bias).permute(0, 3, 1, 2)
-    return torch.conv2d(x, weight, bias, *_window(attributes))
+    """`out` is [batch, row, column, channel], and is used if that saves a pass."""
+    if bias is None:
+        return torch.conv2d(x, weight, None, *_window(attributes))
+    if weight.shape[2:] != (1, 1) or _window(attributes) != _window({}):
+        return kernels.add_bias(torch.conv2d(x, weight, None, *_window(attributes)), bias, out)
+    # A matrix product adds the bias for free.
+    pixels, rows = x.permute(0, 2, 3, 1), None if out is None else out.flatten(0, 2)
+    product = torch.addmm(bias, pixels.flatten(0, 2), weight.flatten(1).T, out=rows)
+    return product.unflatten(0, pixels.shape[:3]).permute(0, 3, 1, 2)
 
 
 def _maximum(x: Tensor, axes: list[int]) -> Tensor:
@@ -113,14 +115,12 @@ def _window(attributes: Attributes) -> tuple[list[int], list[int], list[int], in
     )
 
 
-def _resize(attributes: Attributes, x: Tensor, _region: None, scales: list[float]) -> Tensor:
-    if attributes["mode"] == b"nearest":
-        resized = functional.interpolate(x, scale_factor=scales[2:])
-    else:
-        corners = attributes["coordinate_transformation_mode"] == b"align_corners"
-        resized = functional.interpolate(x, None, scales[2:], "bilinear", corners)
-    # A 1x1 map has no layout to pass on.
-    return resized.contiguous(memory_format=torch.channels_last)
+def _resize(
+    attributes: Attributes, kernels: Kernels, x: Tensor, _region: None, scales: list[float]
+) -> Tensor:
+    corners = attributes["coordinate_transformation_mode"] == b"align_corners"
+    mode = "nearest" if attributes["mode"] == b"nearest" else "bilinear"
+    return kernels.enlarge(x, scales[2:], mode, corners)
 
 
 def _slice(

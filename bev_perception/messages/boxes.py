@@ -13,8 +13,8 @@ from bev_perception.sensors.stamps import stamped
 DETECTION_ARRAY = "vision_msgs/msg/Detection3DArray"
 DETECTED_OBJECTS = "autoware_perception_msgs/msg/DetectedObjects"
 
-_ATTRIBUTE = "attribute:"
-"""Marks a second hypothesis, of score zero, that names no class."""
+ATTRIBUTE = "attribute:"
+"""Marks a second hypothesis, which names no class."""
 _AUTOWARE_CLASSES = [
     "unknown",
     "car",
@@ -48,7 +48,7 @@ def detection_array(detections: Detections, new: New) -> Any:
         detection.results.append(result)
         if box.attribute:
             detection.results.append(new("vision_msgs/msg/ObjectHypothesisWithPose"))
-            detection.results[1].hypothesis.class_id = _ATTRIBUTE + box.attribute
+            detection.results[1].hypothesis.class_id = ATTRIBUTE + box.attribute
         array.detections.append(detection)
     return array
 
@@ -93,7 +93,7 @@ def read_detection_array(message: Any) -> Iterator[Box]:
         box = _box(label, score, detection.bbox.center, detection.bbox.size)
         last = detection.results[-1].hypothesis.class_id if best else ""
         yield (
-            box._replace(attribute=last[len(_ATTRIBUTE) :]) if last.startswith(_ATTRIBUTE) else box
+            box._replace(attribute=last[len(ATTRIBUTE) :]) if last.startswith(ATTRIBUTE) else box
         )
 
 

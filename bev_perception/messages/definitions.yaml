@@ -4,6 +4,24 @@ tf2_msgs:
     - geometry_msgs/TransformStamped[] transforms
 
 vision_msgs:
+  Detection2DArray:
+    - std_msgs/Header header
+    - Detection2D[] detections
+  Detection2D:
+    - std_msgs/Header header
+    - ObjectHypothesisWithPose[] results
+    - BoundingBox2D bbox
+    - string id
+  BoundingBox2D:
+    - Pose2D center
+    - float64 size_x
+    - float64 size_y
+  Pose2D:
+    - Point2D position
+    - float64 theta
+  Point2D:
+    - float64 x
+    - float64 y
   Detection3DArray:
     - std_msgs/Header header
     - Detection3D[] detections

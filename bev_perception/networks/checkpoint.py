@@ -19,6 +19,11 @@ _PLACES = "state_dict", "model_state", "model"
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
+    return read_checkpoint(path)[0]
+
+
+def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], list[str]]:
+    """Its tensors, and the names of its classes if mmdet has stored them."""
     if not path.is_file():
         raise PerceptionError(f"{path} is not a file")
     try:
@@ -40,7 +45,10 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         raise PerceptionError(
             f"{path} has no tensors, at its top level or under {', '.join(_PLACES)}"
         )
-    return tensors
+    match content.get("meta"):
+        case {"dataset_meta": {"classes": [*names]}} | {"CLASSES": [*names]}:
+            return tensors, list(map(str, names))
+    return tensors, []
 
 
 def fitted(

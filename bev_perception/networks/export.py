@@ -27,6 +27,7 @@ from bev_perception.engines.model_folder import (
     Stage,
 )
 from bev_perception.engines.self_check import write_check
+from bev_perception.networks.group_norm import ExportedGroupNorm, define_group_norm
 from bev_perception.validation import Record
 
 logger = logging.getLogger(__name__)
@@ -87,7 +88,7 @@ class _ChannelsLast(nn.Module):
         return tuple(y.permute(0, 2, 3, 1) if y.ndim == 4 else y for y in results)
 
 
-def _with_folded_norms(module: nn.Module) -> nn.Module:
+def _with_simpler_norms(module: nn.Module) -> nn.Module:
     """A copy that is quicker to export. Each norm is registered just after its convolution."""
     copy = deepcopy(module)
     for parent in list(copy.modules()):
@@ -95,6 +96,8 @@ def _with_folded_norms(module: nn.Module) -> nn.Module:
             if isinstance(first, nn.Conv2d) and isinstance(second, nn.BatchNorm2d):
                 parent.add_module(name, fuse_conv_bn_eval(first, second))
                 parent.add_module(next_name, nn.Identity())
+            elif isinstance(second, nn.GroupNorm):
+                parent.add_module(next_name, ExportedGroupNorm(second))
     return copy.requires_grad_(False)
 
 
@@ -117,11 +120,10 @@ def export_stage(folder: Path, export: StageExport) -> Signature:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         exported = torch.onnx.export(
-            _with_folded_norms(module),
-            tuple(torch.cat([x, x]) for x in example),  # A batch of one would be taken as fixed.
+            _with_simpler_norms(module),
+            tuple(torch.cat([x, x]) for x in example),  # An axis of one could be optimised away.
             input_names=list(inputs),
             output_names=list(export.outputs),
-            dynamic_shapes=(tuple({0: "batch"} for _ in example),),
             opset_version=_OPSET,
             verbose=False,
         )
@@ -129,5 +131,18 @@ def export_stage(folder: Path, export: StageExport) -> Signature:
     model = exported.model_proto
     for node in model.graph.node:
         del node.metadata_props[:]  # Stack traces, with the paths of this machine.
+    define_group_norm(model)
+    _free_the_axes(model.graph, signature)
     onnx.save(model, stage.onnx_path)
     return signature
+
+
+def _free_the_axes(graph: onnx.GraphProto, signature: Signature) -> None:
+    """Tracing with fixed sizes is much quicker. So no layer may hold one that is meant to be free."""
+    del graph.value_info[:]
+    any_free = any(port.free_axes for port in signature.inputs.values())
+    for port in (*graph.input, *graph.output):
+        (batch, *sides), given = port.type.tensor_type.shape.dim, signature.inputs.get(port.name)
+        batch.dim_param = "batch"
+        for axis in given.free_axes if given else range(len(sides) * any_free):
+            sides[axis].dim_param = f"{port.name}_{axis}"

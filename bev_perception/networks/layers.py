@@ -1,8 +1,10 @@
 """The convolution blocks that the networks share."""
 
 from collections import OrderedDict
+from copy import deepcopy
 
 from torch import Tensor, nn
+from torch.nn import functional
 
 
 def conv(
@@ -15,6 +17,23 @@ def conv(
     bias: bool = False,
 ) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, kernel, stride, dilation * (kernel // 2), dilation, bias=bias)
+
+
+def pointwise(weight: Tensor, bias: Tensor | None = None) -> nn.Conv2d:
+    layer = nn.Conv2d(weight.shape[1], len(weight), 1, bias=bias is not None)
+    layer.weight = nn.Parameter(weight.flatten(1)[..., None, None].contiguous())
+    layer.bias = None if bias is None else nn.Parameter(bias)
+    return layer
+
+
+def padded(layer: nn.Conv2d, inputs: int = 0) -> nn.Conv2d:
+    """A copy with at least that many inputs, and zeros up to multiples of 8, for tensor cores."""
+    inputs, copy = max(inputs, layer.in_channels), deepcopy(layer)
+    rows, columns = -layer.out_channels % 8, inputs + -inputs % 8 - layer.in_channels
+    copy.weight = nn.Parameter(functional.pad(layer.weight, (0, 0, 0, 0, 0, columns, 0, rows)))
+    copy.bias = None if layer.bias is None else nn.Parameter(functional.pad(layer.bias, (0, rows)))
+    copy.out_channels, copy.in_channels = copy.weight.shape[:2]
+    return copy
 
 
 def named(**layers: nn.Module) -> nn.Sequential:

@@ -12,14 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
+from bev_perception.networks.layers import padded, pointwise
 from bev_perception.networks.pvn3d import PYRAMID, Pvn3d
-
-
-def _pointwise(weight: Tensor, bias: Tensor | None = None) -> nn.Conv2d:
-    layer = nn.Conv2d(weight.shape[1], len(weight), 1, bias=bias is not None)
-    layer.weight = nn.Parameter(weight.flatten(1)[..., None, None].contiguous())
-    layer.bias = None if bias is None else nn.Parameter(bias)
-    return layer
 
 
 def _folded(unit: Any) -> tuple[Tensor, Tensor]:
@@ -36,12 +30,7 @@ def _mlp(units: Iterable[Any], order: Sequence[int] | None = None) -> nn.Sequent
     for weight, bias in map(_folded, units):
         if order and not layers:
             weight = functional.pad(weight, (0, 1))[:, order]
-        rows, columns = (-size % 8 for size in weight.shape)
-        weight, bias = (
-            functional.pad(weight, (0, columns, 0, rows)),
-            functional.pad(bias, (0, rows)),
-        )
-        layers += [_pointwise(weight, bias), nn.ReLU()]
+        layers += [padded(pointwise(weight, bias)), nn.ReLU()]
     return nn.Sequential(*layers)
 
 
@@ -63,7 +52,7 @@ class TapsStage(nn.Module):
         layers: Any = network.get_submodule(f"cnn.model.up_{index}.conv")
         folded: Any = fuse_conv_bn_eval(layers[1], layers[2])
         bias = functional.pad(folded.bias, [4 * len(folded.bias)] * 2)  # On the middle tap.
-        self.products = _pointwise(folded.weight.permute(2, 3, 0, 1).flatten(0, 2), bias)
+        self.products = pointwise(folded.weight.permute(2, 3, 0, 1).flatten(0, 2), bias)
 
     def forward(self, doubled: Tensor) -> list[Tensor]:
         return [self.products(doubled)]
@@ -79,7 +68,7 @@ class ImageStage(nn.Module):
         self.backbone.conv1.weight.data = self.backbone.conv1.weight[:, _colour_order(network)]
         bottleneck, bias = _folded(branch.psp.bottleneck)
         *shares, direct = bottleneck.chunk(len(PYRAMID) + 1, dim=1)
-        self.direct = _pointwise(direct, bias)
+        self.direct = pointwise(direct, bias)
         mixes = [
             share @ _folded(s[1])[0] for share, s in zip(shares, branch.psp.stages, strict=True)
         ]
@@ -140,9 +129,9 @@ class _Head(nn.Module):
     def __init__(self, units: Any, local_channels: int) -> None:
         super().__init__()
         weight, bias = _folded(units[0])
-        self.local = _pointwise(weight[:, :local_channels])
-        self.shift = _pointwise(weight[:, local_channels:], bias)
-        self.rest = nn.Sequential(*_mlp(units[1:-1]), _pointwise(*_folded(units[-1])))
+        self.local = pointwise(weight[:, :local_channels])
+        self.shift = pointwise(weight[:, local_channels:], bias)
+        self.rest = nn.Sequential(*_mlp(units[1:-1]), pointwise(*_folded(units[-1])))
 
     def forward(self, local: Tensor, pooled: Tensor) -> Tensor:
         return self.rest((self.local(local) + self.shift(pooled)).relu())

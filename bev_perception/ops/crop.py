@@ -1,17 +1,30 @@
-"""The part of a resized image that a network sees, and Pillow's filter for making it."""
+"""The part of a resized image that a network sees, and the filters for making it."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 
 from bev_perception.arrays import Array
+from bev_perception.ops.resampling import bilinear_lines
 
 _PRECISION_BITS = 22
 
 
+class Filter(IntEnum):
+    """As FILTER in preprocess.cu."""
+
+    PILLOW = 0
+    """Bicubic and antialiased, in 8 bits."""
+    OPENCV = 1
+    """Bilinear, in 8 bits."""
+    FLOAT = 2
+    """Bilinear, and not rounded."""
+
+
 @dataclass(frozen=True)
 class Crop:
-    """What lies outside the resized image is black."""
+    """What lies outside the resized image is black, or with a bilinear filter, the mean."""
 
     source_size: tuple[int, int]
     size: tuple[int, int]
@@ -19,6 +32,7 @@ class Crop:
     resized_size: tuple[int, int]
     left: int
     top: int
+    filter: Filter = Filter.PILLOW
 
     @classmethod
     def bottom(cls, source_size: tuple[int, int], size: tuple[int, int]) -> "Crop":
@@ -42,10 +56,32 @@ class Crop:
         return np.array([[self.scale[0], 0, -self.left], [0, self.scale[1], -self.top], [0, 0, 1]])
 
     def column_taps(self) -> Array:
-        return _taps(self.source_size[0], self.resized_size[0], np.arange(self.size[0]) + self.left)
+        return self._taps(0, self.left)
 
     def row_taps(self) -> Array:
-        return _taps(self.source_size[1], self.resized_size[1], np.arange(self.size[1]) + self.top)
+        return self._taps(1, self.top)
+
+    def _taps(self, axis: int, start: int) -> Array:
+        source, resized = self.source_size[axis], self.resized_size[axis]
+        positions = np.arange(self.size[axis]) + start
+        if self.filter == Filter.PILLOW:
+            return _taps(source, resized, positions)
+        lines = bilinear_lines if self.filter == Filter.FLOAT else _opencv_lines
+        first, last, share = (
+            each[positions.clip(0, resized - 1)] for each in lines(source, resized)
+        )
+        if axis == 0:  # OpenCV weighs one row twice at the edges, but not one column.
+            share = share * (first != last)
+        weights = np.array([1 - share, share], np.float32) * (
+            (positions >= 0) & (positions < resized)
+        )
+        return np.vstack([first, last + 1, weights.view(np.int32)]).astype(np.int32)
+
+
+def _opencv_lines(source: int, resized: int) -> tuple[Array, Array, Array]:
+    place = ((np.arange(resized) + 0.5) * (1 / (resized / source)) - 0.5).astype(np.float32)
+    first = np.floor(place)
+    return first.clip(0, source - 1), (first + 1).clip(0, source - 1), place - first
 
 
 def _taps(source: int, resized: int, positions: Array) -> Array:

@@ -60,6 +60,12 @@ class DeviceArray:
         source, stream = host.ctypes.data, self.gpu.stream_handle
         _checked(driver.cuMemcpyHtoDAsync(self.pointer, source, host.nbytes, stream))
 
+    def copy_rows(self, source: Any, first_row: int) -> None:
+        offset = first_row * self.nbytes // self.shape[0]
+        assert offset + source.nbytes <= self.nbytes
+        target, stream = self.pointer + offset, self.gpu.stream_handle
+        _checked(driver.cuMemcpyDtoDAsync(target, source.pointer, source.nbytes, stream))
+
     def download(self, host: Array) -> None:
         assert host.nbytes == self.nbytes
         target, stream = host.ctypes.data, self.gpu.stream_handle

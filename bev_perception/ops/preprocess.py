@@ -1,4 +1,4 @@
-"""Images of any size to the network's input, bit for bit as Pillow made it in training.
+"""Images of any size to the network's input, bit for bit as it was made in training.
 
 Output: [camera, row, column, BGR], normalised.
 """
@@ -10,12 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from math import ceil
 from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 import PIL.Image
 
 from bev_perception.arrays import Array
 from bev_perception.errors import blamed_on
-from bev_perception.ops.crop import Crop
+from bev_perception.ops.crop import Crop, Filter
 from bev_perception.ops.program import Program
 from bev_perception.sensors.image import Image
 
@@ -36,14 +37,29 @@ def cropped_bgr(image: Image, crop: Crop) -> Array:
 
 
 def preprocess_numpy(image: Image, crop: Crop, mean: Triple, std: Triple) -> Array:
-    return (cropped_bgr(image, crop) - np.array(mean, np.float32)) / np.array(std, np.float32)
+    shift, scale = np.array([mean, std], np.float32)
+    if crop.filter == Filter.PILLOW:
+        return (cropped_bgr(image, crop) - shift) / scale
+    assert crop.left == crop.top == 0
+    raw, (right, bottom) = image.decoded(), np.subtract(crop.size, crop.resized_size)
+    bgr = raw.pixels.take(raw.rgb_channels[::-1], axis=2)
+    resized = cv2.resize(
+        bgr.astype("f4") if crop.filter == Filter.FLOAT else bgr, crop.resized_size
+    )
+    return np.pad((resized - shift) / scale, ((0, bottom), (0, right), (0, 0)))
 
 
 class Preprocess:
     """`load` what `stage` made before each run of the program."""
 
     def __init__(
-        self, program: Program, cameras: int, size: tuple[int, int], mean: Triple, std: Triple
+        self,
+        program: Program,
+        cameras: int,
+        size: tuple[int, int],
+        mean: Triple,
+        std: Triple,
+        filter: Filter = Filter.PILLOW,
     ) -> None:
         self._gpu, self._statistics = program.gpu, (mean, std)
         self.output = program.zeros((cameras, size[1], size[0], 3), program.real)
@@ -55,7 +71,9 @@ class Preprocess:
 
         self._banks = {0: ImageUpload(program.gpu, self._threads)}
         self._sources = program.input((cameras, SOURCE_FIELDS), np.int64)
-        plugin = program.plugin("preprocess", TILE_COLUMNS=_TILE[0], TILE_ROWS=_TILE[1])
+        plugin = program.plugin(
+            "preprocess", TILE_COLUMNS=_TILE[0], TILE_ROWS=_TILE[1], FILTER=int(filter)
+        )
         blocks = ceil(size[0] / _TILE[0]), ceil(size[1] / _TILE[1]), cameras
         statistics = program.constant(np.array([mean, std], np.float32))
         arguments = self._sources.buffer, statistics, *size, self.output

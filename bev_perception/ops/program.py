@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -37,7 +38,8 @@ class Program:
         return self.gpu.zeros(shape, dtype) if self.gpu else np.zeros(shape, dtype)
 
     def constant(self, values: Array) -> Buffer:
-        buffer = self.zeros(values.shape, values.dtype)
+        """FP64 becomes FP32, which is what the kernels read."""
+        buffer = self.zeros(values.shape, np.float32 if values.dtype == float else values.dtype)
         self.write(buffer, values)
         return buffer
 
@@ -89,15 +91,8 @@ class Program:
         assert self.gpu
         return self.gpu.plugin(name, FULL_PRECISION=int(self.real == np.float32), **constants)
 
-    def leading(self, batch_of_one: Buffer, rows: int) -> Buffer:
-        """Its first rows, in the same memory."""
-        assert batch_of_one.shape[0] == 1
-        if isinstance(batch_of_one, np.ndarray):
-            return batch_of_one[:, :rows]
-        return batch_of_one.viewed_as((1, rows, *batch_of_one.shape[2:]))
-
     def branch(self, gpu: Gpu | None) -> Program:
-        """A program to `fork`. Its `gpu` must have another stream."""
+        """Another program of this precision. To `fork` it, its `gpu` must have another stream."""
         if self.gpu:
             self.gpu.wait()  # For the buffers that it will share.
         return Program(gpu, full_precision=self.real == np.float32)
@@ -130,6 +125,20 @@ class Program:
         else:
             buffer.upload(np.ascontiguousarray(np.broadcast_to(values, buffer.shape), buffer.dtype))
             buffer.gpu.wait()
+
+    @staticmethod
+    def viewed(buffer: Buffer, shape: tuple[int, ...]) -> Buffer:
+        """The start of its memory, in another shape."""
+        if isinstance(buffer, np.ndarray):
+            return buffer.reshape(-1)[: prod(shape)].reshape(shape)
+        return buffer.viewed_as(shape)
+
+    @staticmethod
+    def copy(source: Buffer, target: Buffer, first_row: int) -> None:
+        if isinstance(target, np.ndarray):
+            target[first_row : first_row + source.shape[0]] = source
+        else:
+            target.copy_rows(source, first_row)
 
     @staticmethod
     def read(buffer: Buffer) -> Array:

@@ -9,9 +9,9 @@ from math import ceil
 import numpy as np
 
 from bev_perception.arrays import Array
+from bev_perception.ops.greedy import MAX_BOXES, survivors
 from bev_perception.ops.program import Buffer, Program
 
-MAX_BOXES = 1024
 _CORNERS = np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j])
 
 
@@ -48,10 +48,7 @@ def rotated_nms_numpy(boxes: Array, class_scales: Array, max_iou: float) -> Arra
     shared = intersection_area(offset, yaw[j] - yaw[i], half[i], half[j])
     suppresses = np.zeros_like(near)
     suppresses[i, j] = shared > max_iou * (area[i] + area[j] - shared)
-    for box in np.flatnonzero(suppresses.any(axis=1)):
-        if keep[box]:
-            keep &= ~suppresses[box]
-    return keep
+    return keep & survivors(suppresses)
 
 
 def rotated_nms(program: Program, boxes: Buffer, class_scales: Array, max_iou: float) -> Buffer:

@@ -63,7 +63,7 @@ class Network:
         program, levels, tensors = self._program, self._config.levels, self.tensors
         tensors["farthest"], ordered = farthest_points(program, xyz, levels[0].centres)
         # Sampling points that are in this order again would give the first of them.
-        places = [xyz, *(program.leading(ordered, level.centres) for level in levels)]
+        places = [xyz, *(program.viewed(ordered, (1, level.centres, 3)) for level in levels)]
         own = [features]
         for index, level in enumerate(levels):
             around, scales = (places[index], places[index + 1]), []

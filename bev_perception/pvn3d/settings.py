@@ -1,10 +1,8 @@
 """The parameters of the pose node, which replay reads too."""
 
-from typing import Annotated, Literal
+from pydantic import Field
 
-from pydantic import BeforeValidator, Field
-
-from bev_perception.engines.settings import ModelSettings, typed_name
+from bev_perception.engines.settings import ModelSettings, Precision
 from bev_perception.sensors.rgbd_settings import RgbdSettings
 
 NODE_NAME = "pvn3d"
@@ -13,9 +11,7 @@ MIN_POINTS = 10
 
 
 class PoseSettings(RgbdSettings, ModelSettings):
-    precision: Annotated[Literal["fp16", "fp32"], BeforeValidator(typed_name)] = Field(
-        default="fp16", description="Of the network on a GPU: fp16 or fp32."
-    )
+    precision: Precision = "fp16"
     score_threshold: float = Field(
         default=SCORE_THRESHOLD, ge=0, le=1, description="Poses must score above this."
     )

@@ -47,12 +47,12 @@ class BevDetJob(CameraJob[Frame, Detections]):
         self._advertise("~/detections", DETECTION_ARRAY, detection_array)
         self._advertise("~/markers", MARKER_ARRAY, marker_array)
 
-    def _process(self, frame: Frame) -> Detections | None:
-        if not (outcome := self._pipeline.process(frame, self._settings.score_threshold)):
-            return None
+    def _process(self, frames: Sequence[Frame]) -> dict[int, Detections]:
+        if not (outcome := self._pipeline.process(frames[0], self._settings.score_threshold)):
+            return {}
         known = "known" if outcome.detections.velocity_known else "unknown"
         self._history = f"{len(self._pipeline.detector.history)} frames, velocities {known}"
-        return outcome.detections
+        return {0: outcome.detections}
 
     def _state(self) -> tuple[Sequence[str], dict[str, object]]:
         return self._pipeline.warnings, {"history": self._history, "tf": self._rig.tf_state}

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from rclpy.node import Node
@@ -25,7 +25,7 @@ class CameraJob(Generic[AnyFrame, Result]):
     def __init__(self, node: Node, settings: Any, streams: Streams[AnyFrame], engine: str) -> None:
         self._node, self._settings, self._streams = node, settings, streams
         self._diagnostics = Diagnostics(streams, engine)
-        self._outputs: list[tuple[Any, Callable[[Result, New], Any]]] = []
+        self._outputs: list[tuple[int, Any, Callable[[Result, New], Any]]] = []
         self._worker = NewestWorker(self._work, on_failure=node.report_now)
         self._inputs = CameraSubscriptions(node, streams, self._submit)
 
@@ -41,12 +41,12 @@ class CameraJob(Generic[AnyFrame, Result]):
     def stop(self) -> None:
         self._inputs.close_images()
         self._streams.clear("the node was deactivated")
-        if self._worker.stop():
+        for _ in range(self._worker.stop()):
             self._streams.ledger.drop_set("the node was deactivated")
 
     def close(self) -> None:
         self._inputs.close()
-        for publisher, _ in self._outputs:
+        for _, publisher, _ in self._outputs:
             self._node.destroy_publisher(publisher)
 
     def health(self) -> list[Any]:
@@ -56,30 +56,40 @@ class CameraJob(Generic[AnyFrame, Result]):
         warnings, values = self._state()
         return self._diagnostics.statuses(self._inputs.last_arrivals, warnings, **values)
 
-    def _process(self, frame: AnyFrame) -> Result | None:
-        """On the worker's thread. It enters the frame in the ledger."""
+    def _process(self, frames: Sequence[AnyFrame]) -> Mapping[int, Result]:
+        """From the newest frame of each lane to their results. It enters them in the ledger."""
         raise NotImplementedError
+
+    def _lane(self, frame: AnyFrame) -> int:
+        """Each lane has topics of its own, and its frames replace only each other."""
+        return 0
 
     def _state(self) -> tuple[Sequence[str], dict[str, object]]:
         """Lasting warnings, and values for the diagnostics."""
         return [], {}
 
-    def _advertise(self, topic: str, kind: str, convert: Callable[[Result, New], Any]) -> None:
+    def _advertise(
+        self, topic: str, kind: str, convert: Callable[[Result, New], Any], lane: int = 0
+    ) -> None:
         """`convert` may return None, for nothing to publish."""
-        self._outputs.append((self._node.create_publisher(message_class(kind), topic, 10), convert))
+        self._outputs.append(
+            (lane, self._node.create_publisher(message_class(kind), topic, 10), convert)
+        )
 
     def _submit(self, frame: AnyFrame, arrival: float) -> None:
-        if self._worker.submit((frame, arrival)):
+        if self._worker.submit((frame, arrival), self._lane(frame)):
             self._streams.ledger.drop_set("inference is slower than the cameras")
 
-    def _work(self, job: tuple[AnyFrame, float]) -> None:
-        (frame, arrival), start = job, time.monotonic()
-        if (result := self._process(frame)) is None:
-            return
-        for publisher, convert in self._outputs:
-            if publisher.get_subscription_count() and (message := convert(result, new_message)):
+    def _work(self, jobs: Mapping[int, tuple[AnyFrame, float]]) -> None:
+        start = time.monotonic()
+        results = self._process([frame for frame, _ in jobs.values()])
+        for lane, publisher, convert in self._outputs:
+            wanted = lane in results and publisher.get_subscription_count()
+            if wanted and (message := convert(results[lane], new_message)):
                 publisher.publish(message)
-        end, age = time.monotonic(), self._node.get_clock().now().nanoseconds - frame.stamp_ns
-        self._diagnostics.time_frame(
-            processing=end - start, latency=end - arrival, result_age=age / SECOND
-        )
+        end, now = time.monotonic(), self._node.get_clock().now().nanoseconds
+        for frame, arrival in (jobs[lane] for lane in results):
+            age = (now - frame.stamp_ns) / SECOND
+            self._diagnostics.time_frame(
+                processing=end - start, latency=end - arrival, result_age=age
+            )

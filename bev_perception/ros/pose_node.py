@@ -1,6 +1,6 @@
 """The PVN3D node: a coloured cloud, or colour and depth, in; 6-DoF poses out."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from bev_perception.messages.poses import pose_topics
 from bev_perception.pvn3d.pipeline import Pipeline, load_estimator
@@ -30,6 +30,6 @@ class PoseJob(CameraJob[RgbdFrame, Poses]):
         for output in pose_topics("~", settings):
             self._advertise(*output)
 
-    def _process(self, frame: RgbdFrame) -> Poses | None:
-        prepared = self._pipeline.prepare(frame)
-        return prepared and self._pipeline.infer(prepared, self._settings).poses
+    def _process(self, frames: Sequence[RgbdFrame]) -> dict[int, Poses]:
+        prepared = self._pipeline.prepare(frames[0])
+        return {0: self._pipeline.infer(prepared, self._settings).poses} if prepared else {}

@@ -8,12 +8,14 @@ Job = TypeVar("Job")
 
 
 class NewestWorker(Generic[Job]):
-    """Works on one job at a time. A job that still waits gives way to a newer one."""
+    """Works on all the jobs that wait, together. One that waits gives way to a newer of its lane."""
 
-    def __init__(self, work: Callable[[Job], None], on_failure: Callable[[], None]) -> None:
+    def __init__(
+        self, work: Callable[[dict[int, Job]], None], on_failure: Callable[[], None]
+    ) -> None:
         self._work, self._on_failure = work, on_failure
         self._changed = threading.Condition()
-        self._waiting: Job | None = None
+        self._waiting: dict[int, Job] = {}
         self._stopping = False
         self.failure: Exception | None = None
 
@@ -22,32 +24,32 @@ class NewestWorker(Generic[Job]):
         self._thread = threading.Thread(target=self._run, name="inference", daemon=True)
         self._thread.start()
 
-    def submit(self, job: Job) -> bool:
+    def submit(self, job: Job, lane: int = 0) -> bool:
         """Returns whether an older job was dropped."""
         with self._changed:
-            dropped, self._waiting = self._waiting is not None, job
+            dropped, self._waiting[lane] = lane in self._waiting, job
             self._changed.notify()
         return dropped
 
-    def stop(self) -> bool:
-        """Finish the job in hand. Returns whether a waiting one was dropped."""
+    def stop(self) -> int:
+        """Finish the jobs in hand. Returns how many waiting ones were dropped."""
         with self._changed:
-            dropped, self._waiting, self._stopping = self._waiting is not None, None, True
+            dropped, self._waiting, self._stopping = len(self._waiting), {}, True
             self._changed.notify()
         self._thread.join()
         return dropped
 
     def _run(self) -> None:
-        while (job := self._take()) is not None:
+        while jobs := self._take():
             try:
-                self._work(job)
+                self._work(jobs)
             except Exception as error:
                 self.failure = error
                 self._on_failure()
                 return
 
-    def _take(self) -> Job | None:
+    def _take(self) -> dict[int, Job]:
         with self._changed:
-            self._changed.wait_for(lambda: self._stopping or self._waiting is not None)
-            job, self._waiting = self._waiting, None
-            return job
+            self._changed.wait_for(lambda: self._stopping or self._waiting)
+            jobs, self._waiting = self._waiting, {}
+            return jobs

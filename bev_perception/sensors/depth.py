@@ -10,7 +10,7 @@ import numpy as np
 from bev_perception.arrays import Array
 from bev_perception.errors import InputError, SetupError
 from bev_perception.sensors.camera import MAX_IMAGE_SIDE
-from bev_perception.sensors.encodings import pixel_rows
+from bev_perception.sensors.encodings import pixel_rows, within_limits
 from bev_perception.sensors.rvl import rvl_decoded
 
 MILLIMETRES = 1000.0
@@ -89,13 +89,7 @@ def depth_from_message(message: Any, topic: str) -> Depth:
         return CompressedDepth(data[_HEADER.size :], topic, inverse=inverse)
 
     kind = np.dtype("<>"[bool(message.is_bigendian)] + _TYPES[encoding])
-    if (
-        not 0
-        < min(message.width, message.height)
-        <= max(message.width, message.height)
-        <= MAX_IMAGE_SIDE
-    ):
-        raise InputError(f"{topic} sent {message.width}x{message.height} pixels")
+    within_limits((message.width, message.height), topic)
     values = pixel_rows(message, topic, message.height, kind.itemsize, message.step).view(kind)
     if encoding != "32FC1":
         return RawDepth(values[..., 0], MILLIMETRES)

@@ -7,6 +7,7 @@ import numpy as np
 
 from bev_perception.arrays import Array
 from bev_perception.errors import InputError, SetupError
+from bev_perception.sensors.camera import MAX_IMAGE_SIDE
 from bev_perception.sensors.image import (
     CompressedImage,
     RawImage,
@@ -31,14 +32,19 @@ _PLANAR_YUV = "nv12", "nv21"
 _BAYER = re.compile(r"bayer_(rggb|grbg|gbrg|bggr)(8|16)\b")
 
 
-def image_from_message(message: Any, topic: str, size: tuple[int, int]) -> StoredImage:
-    """View a sensor_msgs/Image or CompressedImage, which must have the calibrated size."""
+def image_from_message(
+    message: Any, topic: str, size: tuple[int, int] | None = None
+) -> StoredImage:
+    """View a sensor_msgs/Image or CompressedImage, which must have any calibrated size."""
     if hasattr(message, "format"):
-        file = CompressedImage(bytes(message.data), size, topic)
+        data = bytes(message.data)
+        size = size or within_limits(CompressedImage.size_of(data, topic), topic)
+        file = CompressedImage(data, size, topic)
         # image_transport compresses a mosaic as grey, unless it says that it made colour.
         mosaic = not message.format.endswith(("bgr8", "rgb8")) and _BAYER.match(message.format)
         return _subsampled(file, mosaic[1], size, topic) if mosaic else file
 
+    size = size or within_limits((message.width, message.height), topic)
     require_size(topic, (message.width, message.height), size)
     encoding, (width, height) = message.encoding, size
     if encoding in _PLAIN:
@@ -60,6 +66,14 @@ def image_from_message(message: Any, topic: str, size: tuple[int, int]) -> Store
         known = ", ".join([*_PLAIN, *_PACKED_YUV, *_PLANAR_YUV, "bayer_*"])
         raise SetupError(f"{topic} has the encoding {encoding!r}: send one of {known}")
     return _subsampled(RawImage(samples), layout, size, topic)
+
+
+def within_limits(size: tuple[int, int], topic: str) -> tuple[int, int]:
+    if not 0 < min(size) <= max(size) <= MAX_IMAGE_SIDE:
+        raise SetupError(
+            f"{topic} sent {size[0]}x{size[1]} pixels: a side must have 1 to {MAX_IMAGE_SIDE}"
+        )
+    return size
 
 
 def is_depth(message: Any) -> bool:

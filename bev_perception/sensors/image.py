@@ -1,6 +1,8 @@
 """Images as cameras send them. `decoded` is the CPU's way from each kind to plain pixels."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import cv2
@@ -28,8 +30,15 @@ CONVERSIONS = {
 @dataclass(frozen=True)
 class RawImage:
     pixels: Array
-    """uint8 [row, column, channel]. Rows may be padded."""
+    """[row, column, channel]. Rows may be padded. Floats are from 0 to 1, or else to 255."""
     rgb_channels: tuple[int, int, int] = (0, 1, 2)
+
+    def __post_init__(self) -> None:
+        if (pixels := self.pixels).dtype != np.uint8:
+            if not 0 <= pixels.min() <= pixels.max() <= 255:
+                raise InputError(f"an image of {pixels.dtype} must lie between 0 and 255")
+            scale = 255 if pixels.dtype.kind == "f" and pixels.max() <= 1 else 1
+            object.__setattr__(self, "pixels", np.rint(pixels * float(scale)).astype(np.uint8))
 
     @property
     def size(self) -> tuple[int, int]:
@@ -47,6 +56,11 @@ class CompressedImage:
     """The width and height that it must have."""
     source: str = "image"
 
+    @staticmethod
+    def size_of(data: bytes, source: str) -> tuple[int, int]:
+        with _opened(data, source) as image:
+            return image.size
+
     @property
     def is_whole_jpeg(self) -> bool:
         # The end marker must follow the last scan: an EXIF thumbnail has one of its own.
@@ -54,14 +68,20 @@ class CompressedImage:
         return self.data[:2] == b"\xff\xd8" and end > 0 and self.data.find(b"\xff\xda", end) < 0
 
     def decoded(self) -> RawImage:
-        try:
-            with PIL.Image.open(io.BytesIO(self.data), formats=["JPEG", "PNG"]) as image:
-                require_size(self.source, image.size, self.size)
-                if image.mode.startswith("I"):
-                    raise SetupError(f"{self.source} carries 16-bit images: send 8-bit ones")
-                return RawImage(np.asarray(image.convert("RGB")))
-        except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError) as error:
-            raise InputError(f"{self.source} sent an image that is no whole JPEG or PNG") from error
+        with _opened(self.data, self.source) as image:
+            require_size(self.source, image.size, self.size)
+            if image.mode.startswith("I"):
+                raise SetupError(f"{self.source} carries 16-bit images: send 8-bit ones")
+            return RawImage(np.asarray(image.convert("RGB")))
+
+
+@contextmanager
+def _opened(data: bytes, source: str) -> Iterator[PIL.Image.Image]:
+    try:
+        with PIL.Image.open(io.BytesIO(data), formats=["JPEG", "PNG"]) as image:
+            yield image
+    except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError) as error:
+        raise InputError(f"{source} sent an image that is no whole JPEG or PNG") from error
 
 
 @dataclass(frozen=True)

@@ -25,12 +25,21 @@ Topics = Annotated[
 ]
 
 
+def _distinct(topics: tuple[str, ...]) -> tuple[str, ...]:
+    if repeated := {topic for topic in topics if topics.count(topic) > 1}:
+        raise ValueError(f"{', '.join(sorted(repeated))} is listed twice")
+    return topics
+
+
+ImageTopics = Annotated[
+    Topics,
+    Field(max_length=MAX_CAMERAS, description="One raw or compressed image topic for each camera."),
+    AfterValidator(_distinct),
+]
+
+
 class RigSettings(Record):
-    image_topics: Topics = Field(
-        default=(),
-        max_length=MAX_CAMERAS,
-        description="One raw or compressed image topic for each camera.",
-    )
+    image_topics: ImageTopics = ()
     info_topics: Topics = Field(
         default=(), description="Their CameraInfo topics. By default, the camera_info beside each."
     )
@@ -50,13 +59,6 @@ class RigSettings(Record):
     max_skew: float = Field(
         default=0.5, ge=0, le=1, description="Seconds by which the stamps of one set may differ."
     )
-
-    @field_validator("image_topics")
-    @classmethod
-    def _distinct(cls, topics: tuple[str, ...]) -> tuple[str, ...]:
-        if repeated := {topic for topic in topics if topics.count(topic) > 1}:
-            raise ValueError(f"{', '.join(sorted(repeated))} is listed twice")
-        return topics
 
     @field_validator("info_topics")
     @classmethod

@@ -99,6 +99,7 @@ def test_the_runtime_calls_exist_in_the_real_bindings(small_model, monkeypatch):
     engine.create_execution_context.return_value = context
     monkeypatch.setattr(trt, "Runtime", lambda _logger: runtime)
     source, target = (create_autospec(DeviceArray, instance=True) for _ in range(2))
+    source.shape = 1, 40, 56, 16
     source.pointer, target.pointer, target.shape, target.dtype = 256, 512, (1, 40, 56, 16), np.half
     arguments = (
         ModelFolder(small_model()).stage("pre_process"),

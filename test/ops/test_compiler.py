@@ -18,7 +18,8 @@ LARGEST = {
     "find_instances": {"GROUPS": 64},
     "normals": {"WIDTH": 640, "HEIGHT": 480, "NEIGHBOURS": 50},
     "lift_pool": {"BINS": 256, "CHANNELS": 256, "ROWS": 16},
-    "preprocess": {"TILE_COLUMNS": 32, "TILE_ROWS": 16},
+    "preprocess": {"TILE_COLUMNS": 32, "TILE_ROWS": 16, "FILTER": 1},
+    "paint_masks": {"TAPS": 3},
     "top_k": {"K": 1024},
 }
 

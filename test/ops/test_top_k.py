@@ -8,9 +8,10 @@ from test.ops.running import halves, randoms, run
 
 
 def test_ties_go_to_the_lower_index_and_nan_never_wins():
-    values = np.float32([1, 5, np.nan, 5, -2, 0, 3])
-    assert run(None, top_k, [values, np.float32([0])], 6).tolist() == [1, 3, 6, 0, -1, -1]
-    assert run(None, top_k, [values, np.float32([0])], 1).tolist() == [1]
+    values = np.float32([[1, 5, np.nan, 5, -2, 0, 3]])
+    assert run(None, top_k, [values, np.float32([0])], 6).tolist() == [[1, 3, 6, 0, -1, -1]]
+    assert run(None, top_k, [values, np.float32([0])], 1).tolist() == [[1]]
+    assert run(None, top_k, [values, np.float32([0])], 2, [3, 4]).tolist() == [[[1, 0], [3, 6]]]
 
 
 @pytest.mark.gpu
@@ -24,8 +25,15 @@ def test_ties_go_to_the_lower_index_and_nan_never_wins():
 @example(random=np.random.default_rng(0), size=0, k=500, floor=0, step=1)
 @example(random=np.random.default_rng(0), size=163_840, k=500, floor=-np.inf, step=100)
 def test_kernel_equals_numpy(gpu, random, size, k, floor, step):
-    values = halves(np.round(random.normal(size=size) / step) * step)
-    values[::1001], values[5::7001] = np.nan, np.inf
-    arrays = [values, np.float32([floor])]
-    actual, expected = (run(where, top_k, arrays, k, features=1) for where in (gpu, None))
-    np.testing.assert_array_equal(actual, expected)
+    values = np.round(random.normal(size=(2, size)) / step) * step
+    values[:, ::1001], values[:, 5::7001] = np.nan, np.inf
+    segments = [size // 40, 0, size - size // 40] * (size % 2)
+    for exact in (False, True):
+        arrays, options = (
+            [values if exact else halves(values), np.float32([floor])],
+            {"full_precision": exact},
+        )
+        results = (
+            run(where, top_k, arrays, k, segments, features=1, **options) for where in (gpu, None)
+        )
+        np.testing.assert_array_equal(*results)

@@ -1,0 +1,88 @@
+"""The torch engine's own kernels, for layers that PyTorch runs slowly on channels-last maps."""
+
+from __future__ import annotations
+
+from math import ceil
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+if TYPE_CHECKING:
+    from bev_perception.ops.gpu import Gpu, Plugin
+
+_GROUPS, _THREADS, _MOST_BLOCKS = 32, 256, 256
+
+
+class Address(NamedTuple):
+    pointer: int
+
+
+def kernel_arguments(*arguments: Any) -> list[Any]:
+    return [Address(each.data_ptr()) if torch.is_tensor(each) else each for each in arguments]
+
+
+class Kernels:
+    """Maps are [batch, channel, row, column] as PyTorch sees them. It must be on the GPU's stream."""
+
+    def __init__(self, gpu: Gpu | None) -> None:
+        self._gpu = gpu
+        self._plugins: dict[torch.dtype, Plugin] = {}
+
+    def suit(self, x: Tensor) -> bool:
+        packed = x.is_contiguous(memory_format=torch.channels_last)
+        return self._gpu is not None and packed and x.shape[1] % 8 == 0
+
+    def group_norm_relu(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        batch, channels, height, width = x.shape
+        if not self.suit(x) or _THREADS % (octets := channels // 8):
+            return torch.group_norm(x, _GROUPS, weight.flatten(), bias.flatten()).relu_()
+        blocks = min(ceil(height * width * octets / (8 * _THREADS)), _MOST_BLOCKS)
+        partial = x.new_empty((batch, _GROUPS, blocks, 2), dtype=torch.float32)
+        result, plugin = torch.empty_like(x), self._plugin(x)
+        summing = kernel_arguments(x, height * width, octets, partial)
+        plugin.step("sum_groups", (blocks, batch), _THREADS, *summing)()
+        scaling = kernel_arguments(weight, bias, result)
+        plugin.step("normalise", (blocks, batch), _THREADS, *summing, *scaling)()
+        return result
+
+    def enlarge(self, x: Tensor, factors: list[float], mode: str, corners: bool) -> Tensor:
+        (height, width), nearest = x.shape[2:], mode == "nearest"
+        if not self.suit(x):
+            resized = torch.nn.functional.interpolate(
+                x, None, factors, mode, None if nearest else corners
+            )
+            return resized.contiguous(memory_format=torch.channels_last)  # 1x1 has no layout.
+        size = round(width * factors[1]), round(height * factors[0])
+        pairs = zip((width, height), size, strict=True)
+        steps = [(old - 1) / (new - 1) if corners else old / new for old, new in pairs]
+        starts = [0.0 if corners else step / 2 - (0 if nearest else 0.5) for step in steps]
+        return self._map("enlarge", x, size, *size, *steps, *starts, int(nearest))
+
+    def max_pool(self, x: Tensor, *window: Any) -> Tensor:
+        if not self.suit(x) or window != ([3, 3], [2, 2], [1, 1], [1, 1]):
+            return torch.max_pool2d(x, *window)
+        return self._map("max_pool", x, (ceil(x.shape[3] / 2), ceil(x.shape[2] / 2)))
+
+    def add_bias(self, x: Tensor, bias: Tensor, out: Tensor | None = None) -> Tensor:
+        """In place, or into `out`, which is [batch, row, column, channel]."""
+        result = x if out is None else out.permute(0, 3, 1, 2)
+        if not self.suit(x):
+            return torch.add(x, bias[:, None, None], out=result)
+        arguments = kernel_arguments(x, bias, size := x.numel() // 8, len(bias) // 8, result)
+        self._plugin(x).over("add_bias", size, 1, *arguments)()
+        return result
+
+    def _map(self, name: str, x: Tensor, size: tuple[int, int], *settings: float) -> Tensor:
+        batch, channels, height, width = x.shape
+        result = x.new_empty((batch, *size[::-1], channels))
+        arguments = kernel_arguments(x, width, height, channels // 8, *settings, result)
+        self._plugin(x).over(name, result[0].numel() // 8, batch, *arguments)()
+        return result.permute(0, 3, 1, 2)
+
+    def _plugin(self, x: Tensor) -> Plugin:
+        assert self._gpu
+        if x.dtype not in self._plugins:
+            exact = int(x.dtype == torch.float32)
+            self._plugins[x.dtype] = self._gpu.plugin("dense", FULL_PRECISION=exact)
+        return self._plugins[x.dtype]

@@ -1,0 +1,1 @@
+"""2D instances in each camera: SOLOv2 and Faster R-CNN."""

@@ -1,0 +1,66 @@
+"""One camera's instances as vision_msgs and images."""
+
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from bev_perception.arrays import Array
+from bev_perception.drawing.overlay import overlay
+from bev_perception.instances.pipeline import Outcome
+from bev_perception.messages.boxes import ATTRIBUTE
+from bev_perception.messages.kinds import New
+from bev_perception.sensors.stamps import stamped
+from bev_perception.sensors.topics import COMPRESSED
+
+DETECTION_2D_ARRAY, IMAGE = "vision_msgs/msg/Detection2DArray", "sensor_msgs/msg/Image"
+_HYPOTHESIS = "vision_msgs/msg/ObjectHypothesisWithPose"
+
+
+def camera_names(image_topics: Sequence[str]) -> list[str]:
+    """Each topic's namespace, or all of it if that is empty or another's too."""
+    paths = [topic.removesuffix(COMPRESSED).lstrip("~/") for topic in image_topics]
+    spaces = [path.rpartition("/")[0] for path in paths]
+    return [s if s and spaces.count(s) == 1 else p for s, p in zip(spaces, paths, strict=True)]
+
+
+def instance_topics(prefix: str, *, masks: bool) -> Iterator[tuple[str, str, Callable[..., Any]]]:
+    """Each topic of one camera, its type, and what makes its message."""
+    yield f"{prefix}/detections", DETECTION_2D_ARRAY, detection_2d_array
+    if masks:
+        yield f"{prefix}/ids", IMAGE, lambda o, new: _image(o, o.instances.ids, "mono8", new)
+    yield (
+        f"{prefix}/overlay",
+        IMAGE,
+        lambda o, new: _image(o, overlay(o.frame.image, o.instances), "rgb8", new),
+    )
+
+
+def detection_2d_array(outcome: Outcome, new: New) -> Any:
+    message = stamped(new(DETECTION_2D_ARRAY), outcome.frame.stamp_ns, outcome.frame.frame_id)
+    for each in outcome.instances:
+        detection, (left, top, right, bottom) = new("vision_msgs/msg/Detection2D"), each.box
+        detection.header, detection.id, box = message.header, str(each.id), detection.bbox
+        box.center.position.x, box.center.position.y = (left + right) / 2, (top + bottom) / 2
+        box.size_x, box.size_y = right - left, bottom - top
+        named = [(each.label, each.score)]
+        if each.attribute:  # Scored jointly, so that the class stays the best hypothesis.
+            named.append((ATTRIBUTE + each.attribute.label, each.score * each.attribute.score))
+        for name, score in named:
+            detection.results.append(result := new(_HYPOTHESIS))
+            result.hypothesis.class_id, result.hypothesis.score = name, score
+        message.detections.append(detection)
+    return message
+
+
+def _image(outcome: Outcome, pixels: Array, encoding: str, new: New) -> Any:
+    image = stamped(new(IMAGE), outcome.frame.stamp_ns, outcome.frame.frame_id)
+    (image.height, image.width), image.step = pixels.shape[:2], pixels[0].size
+    # rclpy checks each element of anything but an array.array, and rosbags wants NumPy.
+    in_bag = isinstance(image.data, np.ndarray)
+    image.encoding, image.data = (
+        encoding,
+        pixels.ravel() if in_bag else array("B", pixels.tobytes()),
+    )
+    return image
