@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 from bev_perception.ops.decode import BOX
 from bev_perception.sensors.frame import Frame, View
 from bev_perception.sensors.image import CompressedImage
-from test.command import bev_perception
+from test.command import imported
 
 SHARED = Path(os.environ.get("BEV_REFERENCE_DIR", Path(__file__).parents[2] / "shared"))
 ROOT = SHARED / "bevdet"
@@ -101,12 +101,8 @@ class Case:
         return {key: torch.from_numpy(values) for key, values in state.items()}
 
     def import_model(self, path):
-        checkpoint = path.with_suffix(".pth")
-        torch.save({"meta": {}, "state_dict": self.state_dict()}, checkpoint)
-        result = bev_perception("import", checkpoint, "-o", path)
-        checkpoint.unlink()
-        assert result.returncode == 0, result.stderr
-        assert f"Imported {self.config_name.removesuffix('-cbgs')} into" in result.stderr
+        name = imported({"meta": {}, "state_dict": self.state_dict()}, path)
+        assert name == self.config_name.removesuffix("-cbgs")
 
     def steps(self):
         """Each frame, with its golden arrays or None."""

@@ -4,6 +4,7 @@ import pytest
 
 from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.errors import PerceptionError
+from bev_perception.instances.settings import InstanceSettings
 from bev_perception.parameter_file import read_parameters
 from bev_perception.pvn3d.settings import PoseSettings
 from bev_perception.validation import validated
@@ -22,6 +23,12 @@ def test_the_shipped_file_holds_the_defaults():
 def test_the_shipped_pose_file_holds_the_defaults():
     values = read_parameters(Path(__file__).parents[1] / "config/pvn3d.yaml", "pvn3d")
     assert values == PoseSettings().model_dump(mode="json")
+
+
+def test_the_shipped_instances_file_holds_the_defaults():
+    values = read_parameters(Path(__file__).parents[1] / "config/instances.yaml", "instances")
+    assert values.keys() == InstanceSettings.model_fields.keys()
+    assert InstanceSettings(**values) == InstanceSettings(image_topics=["/camera/image_raw"])
 
 
 def test_a_file_saved_on_windows(tmp_path):

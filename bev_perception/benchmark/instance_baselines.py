@@ -90,14 +90,7 @@ class SoloBaseline:
     def from_inputs(
         self, inputs: Tensor, cropped: Any, size: Any, threshold: float
     ) -> list[Instances]:
-        coordinates = _coordinates(inputs[..., ::32, ::32])
-        p2, p3, p4, p5, features = self._network.features_stage(inputs, coordinates)
-        levels = _resized(p2, p3.shape[2:]), p3, p4, p5, _resized(p5[..., ::2, ::2], p5.shape[2:])
-        grids = (
-            _resized(torch.cat([x, _coordinates(x)], 1), n)
-            for x, n in zip(levels, GRIDS, strict=True)
-        )
-        heads = self._network.towers_stage(*grids)
+        heads, features = self.maps(inputs)
         peaks = [
             x.sigmoid() * (functional.max_pool2d(x, 2, 1, 1)[..., :-1, :-1] == x)
             for x in heads[::2]
@@ -109,6 +102,17 @@ class SoloBaseline:
             self._choose(*each, threshold) for each in zip(scores, kernels, features, strict=True)
         )
         return [self._paint(*each, cropped, size) for each in chosen]
+
+    def maps(self, inputs: Tensor) -> tuple[list[Tensor], Tensor]:
+        """The towers' outputs, and the mask features."""
+        coordinates = _coordinates(inputs[..., ::32, ::32])
+        p2, p3, p4, p5, features = self._network.features_stage(inputs, coordinates)
+        levels = _resized(p2, p3.shape[2:]), p3, p4, p5, _resized(p5[..., ::2, ::2], p5.shape[2:])
+        grids = (
+            _resized(torch.cat([x, _coordinates(x)], 1), n)
+            for x, n in zip(levels, GRIDS, strict=True)
+        )
+        return self._network.towers_stage(*grids), features
 
     def _choose(
         self, scores: Tensor, kernels: Tensor, features: Tensor, threshold: float

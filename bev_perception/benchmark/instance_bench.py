@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import logit
 
 from bev_perception.arrays import Array
 from bev_perception.bags.feeding import fed
@@ -43,7 +44,17 @@ def seeded_instances(config: InstanceConfig) -> SoloV2 | FasterRcnn:
     """Random weights, scaled so that some hundred candidates pass the thresholds."""
     network = seeded(network_of(config))
     if isinstance(network, SoloV2):
-        network.mask_head.conv_cls.bias.sub_(4)
+        head = network.mask_head
+        for layer in (each for each in head.modules() if isinstance(each, torch.nn.Conv2d)):
+            layer.weight.sub_(layer.weight.mean((1, 2, 3), keepdim=True))
+        example = torch.tensor(texture((256, 160), 0) / 58 - 2, dtype=torch.float32)
+        heads, _ = SoloBaseline(network, "cpu", half=False).maps(example.permute(2, 0, 1)[None])
+        logits = torch.cat([grid[0].flatten(1) for grid in heads[::2]], 1)
+        cut = (logits - logits.mean(1, keepdim=True)).flatten().topk(1200).values[-1] / logits.std(
+            1
+        ).mean()
+        head.conv_cls.bias.sub_(logits.mean(1)).div_(logits.std(1).mean()).add_(logit(0.1) - cut)
+        head.conv_cls.weight.div_(logits.std(1).mean())
     else:
         network.rpn.head.bbox_pred.weight.mul_(0.3)
         network.roi_heads.box_predictor.cls_score.weight.mul_(3)
@@ -98,8 +109,9 @@ def _images(path: Path | None) -> list[Array]:
         return [texture((1600, 900), seed) for seed in range(_CAMERAS)]
     with Bag(path) as bag:
         frames = fed(bag, ImageStreams(image_topics(bag, InstanceSettings())))
-        raws = [frame.image.decoded() for frame in islice(frames, _CAMERAS)]
-    if not raws:
+        first = [frame.image for frame in islice(frames, _CAMERAS)]
+    if not first:
         raise PerceptionError(f"{path} gave no image: `bev-perception replay` says why")
-    alike = [raw.pixels.take(raw.rgb_channels, axis=2) for raw in raws if raw.size == raws[0].size]
+    decoded = (image.decoded() for image in first if image.size == first[0].size)
+    alike = [raw.pixels.take(raw.rgb_channels, axis=2) for raw in decoded]
     return (alike * _CAMERAS)[:_CAMERAS]

@@ -23,7 +23,7 @@ def kernel_arguments(*arguments: Any) -> list[Any]:
 
 
 class Kernels:
-    """Maps are [batch, channel, row, column] as PyTorch sees them. It must be on the GPU's stream."""
+    """Maps are [batch, channel, row, column] to PyTorch, which must be on the GPU's stream."""
 
     def __init__(self, gpu: Gpu | None) -> None:
         self._gpu = gpu

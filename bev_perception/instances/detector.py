@@ -48,7 +48,8 @@ class InstanceDetector:
         """Raises ImageError with the index of an image that cannot be decoded."""
         if self.engine.gpu:
             self.engine.gpu.activate()
-        by_size, results = defaultdict(list), {}
+        by_size = defaultdict(list)
+        results: dict[int, Instances] = {}
         for index, image in enumerate(images):
             by_size[image.size].append(index)
         for waiting in by_size.values():

@@ -138,7 +138,7 @@ def export_stage(folder: Path, export: StageExport) -> Signature:
 
 
 def _free_the_axes(graph: onnx.GraphProto, signature: Signature) -> None:
-    """Tracing with fixed sizes is much quicker. So no layer may hold one that is meant to be free."""
+    """Tracing is much quicker with fixed sizes. So no layer may hold one that is to be free."""
     del graph.value_info[:]
     any_free = any(port.free_axes for port in signature.inputs.values())
     for port in (*graph.input, *graph.output):

@@ -1,7 +1,7 @@
 """The best upright boxes of each image, after greedy suppression within each of its lists.
 
-boxes: [batch, box, 4], as x1, y1, x2, y2. scores: [batch, box], in FP32. The boxes come in runs of the
-lengths in `lists`, of which the best `k` above `floor` take part, unless a side is too short.
+boxes: [batch, box, 4], as x1, y1, x2, y2. scores: [batch, box], in FP32. The boxes come in runs of
+the lengths in `lists`, of which the best `k` above `floor` take part, unless a side is too short.
 Output: [batch, wanted, 7] by falling score: the image's index, the box, its score and its list.
 Spare rows have the index -1.
 """

@@ -1,7 +1,7 @@
 """SOLOv2's best pairs of a cell and a class, with each cell's kernel.
 
 A pair counts if it scores above 0.1, and no lower than in the cells to its left, above, and both.
-logits: for each grid [batch, side, side, class or more]. kernels: for each [batch, side, side, channel].
+logits and kernels: for each grid [batch, side, side, channel]. Logits may have spare channels.
 Outputs: kernels [batch, count, channel], and candidates [batch, count, 3]: the score, the class and
 the area that the mask must exceed. Spare places score 0.
 """

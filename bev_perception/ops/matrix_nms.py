@@ -1,7 +1,7 @@
 """Scores SOLOv2's masks, and decays each by its overlap with better ones of its class.
 
-A mask is where its logits are positive. Its score is multiplied by its mean probability there, or is 0
-if it is too small. Only the best `ranks` keep one.
+A mask is where its logits are positive. Its score is multiplied by its mean probability there, or
+is 0 if it is too small. Only the best `ranks` keep one.
 logits: [batch, mask, pixel], with a multiple of 64 pixels. candidates: as of mask_candidates.py.
 Output: scores [batch, mask].
 """

@@ -3,8 +3,8 @@
 logits: [batch, mask, row, column]. best: [batch, place], up to 255 masks in order, or -1.
 scores: [batch, mask]. candidates: as of mask_candidates.py. Rows are padded to 32 pixels.
 Outputs: found [batch, place, 7]: x1, y1, x2, y2, score, class and area, or zeros if it is empty;
-ids [batch, row, column], 0 or the number from 1, among those not empty, of the first mask there; and
-bits [batch, place, row, byte], lowest bit first, which mean nothing for a place of -1.
+ids [batch, row, column], 0 or the number from 1, among those not empty, of the first mask there;
+and bits [batch, place, row, byte], lowest bit first, which mean nothing for a place of -1.
 """
 
 from math import ceil

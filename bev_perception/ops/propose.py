@@ -35,7 +35,7 @@ def decode_anchors_numpy(
 ) -> tuple[Array, Array]:
     boxes = []
     for index, level in enumerate(levels):
-        places = np.dstack(np.indices(level.shape[:2])[::-1]) * _strides(level, padded_size)
+        places = np.indices(level.shape[:2])[::-1].transpose(1, 2, 0) * _strides(level, padded_size)
         anchors = np.tile(places, 2).astype(np.float32).reshape(-1, 1, 4) + _anchor_shapes(index)
         boxes.append(shifted_boxes(anchors, level[..., 3:15].reshape(-1, 3, 4), image_size))
     return np.concatenate(boxes).reshape(-1, 4), np.concatenate(

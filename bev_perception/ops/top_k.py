@@ -1,7 +1,7 @@
 """The flat indices of each example's k largest values above a floor.
 
-values: [batch, ...], in FP16 or FP32. floor: [1]. Output: [batch, k], by falling value and then rising
-index, padded with -1. With `segments`, the lengths of runs of the values, it is [batch, segment, k].
+values: [batch, ...], in FP16 or FP32. floor: [1]. Output: [batch, k], by falling value and then
+rising index, padded with -1. With the lengths of `segments`, it is [batch, segment, k].
 """
 
 from collections.abc import Sequence

@@ -8,7 +8,7 @@ Job = TypeVar("Job")
 
 
 class NewestWorker(Generic[Job]):
-    """Works on all the jobs that wait, together. One that waits gives way to a newer of its lane."""
+    """Works on all waiting jobs together. One that waits gives way to a newer one of its lane."""
 
     def __init__(
         self, work: Callable[[dict[int, Job]], None], on_failure: Callable[[], None]

@@ -6,12 +6,10 @@ import cv2
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from typer.testing import CliRunner
 
 from bev_perception.bags.reader import Bag
 from bev_perception.bags.writer import write_bag
 from bev_perception.benchmark.table_scene import rendered
-from bev_perception.cli.main import app
 from bev_perception.evaluation.pose_scores import PoseScores
 from bev_perception.messages.poses import pose_array, read_pose_array
 from bev_perception.messages.sensors import tf, transform
@@ -19,7 +17,7 @@ from bev_perception.messages.typestore import blank
 from bev_perception.pvn3d import pipeline
 from bev_perception.pvn3d.poses import Pose, Poses
 from bev_perception.sensors.poses import level_pose
-from test.command import bev_perception
+from test.command import bev_perception, in_this_process
 from test.pvn3d.scenes import Oracle, assert_found, camera_messages, png
 from test.small_models import OBJECTS, box_surface
 
@@ -35,7 +33,7 @@ def run(monkeypatch, small_model, engine):
 
     def command(*arguments, model="ycb"):
         arguments += "--model", small_model(model), "--engine", engine
-        return CliRunner().invoke(app, list(map(str, arguments)))
+        return in_this_process(*arguments)
 
     return command
 

@@ -12,6 +12,7 @@ import pytest
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
 from test import small_models
+from test.instances import test_reference as solov2
 from test.pvn3d import golden
 from test.reference import each_case
 
@@ -26,11 +27,20 @@ except PerceptionError as error:
 GPU = {"name": "Orin", "architecture": "sm_87", "driver_version": 12060, "stream_handle": 7}
 
 
-def build_every_stage(folder, half=True):
+def build_every_stage(folder, half=True, batch=1):
     model = ModelFolder(folder)
     for stage in map(model.stage, model.metadata.stages):
+        shapes = [
+            (
+                name,
+                tuple(
+                    n * 3 // 2 if axis in port.free_axes else n for axis, n in enumerate(port.shape)
+                ),
+            )
+            for name, port in stage.signature.inputs.items()
+        ]
         plan = build_plan(
-            stage, Layout(6 if "depth_logits" in stage.signature.outputs else 1, half)
+            stage, Layout(6 if "context" in stage.signature.outputs else batch, half, shapes)
         )
         assert len(plan) > stage.onnx_path.stat().st_size / 4
         assert all(
@@ -50,6 +60,16 @@ def test_every_demo_stage_builds():
 @pytest.mark.parametrize("half", [True, False])
 def test_every_pose_stage_builds(small_model, half):
     build_every_stage(small_model("ycb"), half)
+
+
+@pytest.mark.parametrize("name", small_models.INSTANCE_CONFIGS)
+def test_every_2d_stage_builds_for_six_cameras_of_another_size(small_model, name):
+    build_every_stage(small_model(name), batch=6)
+
+
+@solov2.each_case("solov2_light_r18")
+def test_every_official_solov2_stage_builds(case, seeded_model):
+    build_every_stage(seeded_model(case))
 
 
 @golden.each_case("network_ycb")

@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-import torch
 
 from bev_perception.bop.dataset import read_image
 from bev_perception.instances.detector import InstanceDetector
 from bev_perception.ops.program import Program
-from test.command import bev_perception
+from test.command import imported
 from test.pvn3d.golden import ROOT, seeded_state
 from test.reference import for_cases
 
@@ -17,11 +16,8 @@ class Case:
         self.file, self.model_name = file, file.stem.replace("_", "-")
 
     def import_model(self, path):
-        checkpoint = path.with_suffix(".pth")
-        torch.save({"meta": {}, "state_dict": seeded_state(self.file.stem)}, checkpoint)
-        result = bev_perception("import", checkpoint, "-o", path)
-        checkpoint.unlink()
-        assert f"Imported {self.model_name} into" in result.stderr, result.stderr
+        content = {"meta": {}, "state_dict": seeded_state(self.file.stem)}
+        assert imported(content, path) == self.model_name
 
 
 def each_case(pattern):
@@ -74,7 +70,8 @@ def test_maps_and_masks(case, engine, seeded_model, precision):
     scores, areas, pixels = np.transpose(differences)
     recovered = ((scores < 0.02) & (pixels < 0.02 * bits[0].size * 8)).sum() / len(golden["labels"])
     print(
-        f"maps {worst:.1e} ({relative:.1e}), scores {scores.max():.1e}, areas {areas.max():.0f}, {recovered:.0%}"
+        f"maps {worst:.1e} ({relative:.1e}), scores {scores.max():.1e}, "
+        f"areas {areas.max():.0f}, {recovered:.0%} recovered"
     )
     if precision == "fp32":
         assert len(found) == len(differences) == len(golden["labels"])

@@ -14,6 +14,7 @@ from bev_perception.ops.program import Program
 from bev_perception.sensors.camera_feed import CameraFeed
 from bev_perception.sensors.image import CompressedImage, RawImage
 from bev_perception.sensors.topics import CameraTopics
+from test import small_models
 from test.drives import camera_info
 from test.encoders import ENCODERS, LENSES
 from test.ops.running import randoms
@@ -154,3 +155,18 @@ def test_bad_images_are_refused_and_the_next_one_works(request, on_gpu):
     with pytest.raises(InputError, match=r"320x180 images.*describes 640x360"):
         run([CompressedImage(data, (640, 360))])
     np.testing.assert_array_equal(run([CompressedImage(data + bytes(9), (320, 180))]), good)
+
+
+@pytest.mark.gpu
+@given(
+    randoms, st.integers(1, 900), st.integers(1, 900), st.sampled_from(["solov2", "faster_rcnn"])
+)
+def test_the_bilinear_kernels_equal_opencv(gpu, random, width, height, name):
+    crop = small_models.INSTANCE_CONFIGS[name].crop((width, height))
+    image = RawImage(random.integers(0, 256, (height, width, 3), np.uint8))
+    program, statistics = Program(gpu, full_precision=True), ((9, 99, 199), (1, 1, 1))
+    operator = Preprocess(program, 1, crop.size, *statistics, crop.filter)
+    operator.load(operator.stage({0: (image, crop)}))
+    program.run()
+    expected = preprocess_numpy(image, crop, *statistics)
+    np.testing.assert_allclose(program.read(operator.output)[0], expected, atol=0.05)

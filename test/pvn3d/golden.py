@@ -10,7 +10,7 @@ import torch
 
 from bev_perception.bop.dataset import read_image
 from bev_perception.pvn3d.objects import read_objects
-from test.command import bev_perception
+from test.command import imported
 from test.reference import SHARED, for_cases
 
 ROOT = SHARED / "pvn3d"
@@ -54,9 +54,7 @@ class Case:
         else:
             checkpoint = folder / "pvn3d_best.pth.tar"
             torch.save(content, checkpoint, _use_new_zipfile_serialization=False)
-        result = bev_perception("import", checkpoint, "-o", path)
-        shutil.rmtree(folder)
-        assert f"Imported {self.model_name} into" in result.stderr, result.stderr
+        assert imported(checkpoint, path) == self.model_name
 
 
 def each_case(pattern):
