@@ -22,15 +22,15 @@ test: $(TEST_ENVIRONMENT)
 
 $(VENV)/has-package: setup.cfg setup.py
 	$(PYTHON) -m venv $(VENV_OPTIONS) $(VENV)
-	$(VENV)/bin/pip install --quiet -e .
+	$(VENV)/bin/pip install --quiet --no-compile -e .
 	touch $@
 
 $(VENV)/has-test-tools: $(VENV)/has-package test/requirements.txt
-	$(VENV)/bin/pip install --quiet -r test/requirements.txt -e '.[torch,ray]'
-	$(VENV)/bin/pip install --quiet --no-deps nuscenes-devkit==1.2.0
+	$(VENV)/bin/pip install --quiet --no-compile -r test/requirements.txt -e '.[torch,ray]'
+	$(VENV)/bin/pip install --quiet --no-compile --no-deps nuscenes-devkit==1.2.0
 	touch $@
 
 $(VENV)/has-ros: $(VENV)/has-test-tools $(wildcard test/interfaces/*.* bev_perception/messages/*.yaml)
-	$(VENV)/bin/pip install --quiet -r test/interfaces/requirements.txt
+	$(VENV)/bin/pip install --quiet --no-compile -r test/interfaces/requirements.txt
 	$(VENV)/bin/python test/interfaces/install.py
 	touch $@
