@@ -1,5 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
+# Packages are installed without bytecode, so that only what is imported is compiled, and once.
+unexport PYTHONDONTWRITEBYTECODE
 
 # A sourced ROS supplies rclpy and the messages. Otherwise the tests take them from PyPI.
 ifdef ROS_DISTRO
