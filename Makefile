@@ -6,21 +6,26 @@ unexport PYTHONDONTWRITEBYTECODE
 # A sourced ROS supplies rclpy and the messages. Otherwise the tests take them from PyPI.
 ifdef ROS_DISTRO
 VENV_OPTIONS := --system-site-packages
-TEST_ENVIRONMENT := $(VENV)/has-test-tools
+PACKAGES := $(VENV)/has-test-tools
 else
-TEST_ENVIRONMENT := $(VENV)/has-ros
+PACKAGES := $(VENV)/has-ros
+MESSAGES := $(VENV)/has-messages
 endif
 
-.PHONY: demo test
+.PHONY: demo test test-all lint
 demo: $(VENV)/has-package
 	$(VENV)/bin/bev-perception demo
 
-test: $(TEST_ENVIRONMENT)
+test: SELECTION := -m "not slow"
+test test-all:
+	$(MAKE) --jobs 2 lint $(MESSAGES)
+	OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
+		$(VENV)/bin/python -m pytest -p xdist -n 2 --dist loadfile $(SELECTION)
+
+lint: $(PACKAGES)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
-	OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
-		$(VENV)/bin/python -m pytest -p xdist -n 2 --dist loadfile
 
 $(VENV)/has-package: setup.cfg setup.py
 	$(PYTHON) -m venv $(VENV_OPTIONS) $(VENV)
@@ -32,7 +37,10 @@ $(VENV)/has-test-tools: $(VENV)/has-package test/requirements.txt
 	$(VENV)/bin/pip install --quiet --no-compile --no-deps nuscenes-devkit==1.2.0
 	touch $@
 
-$(VENV)/has-ros: $(VENV)/has-test-tools $(wildcard test/interfaces/*.* bev_perception/messages/*.yaml)
+$(VENV)/has-ros: $(VENV)/has-test-tools test/interfaces/requirements.txt
 	$(VENV)/bin/pip install --quiet --no-compile -r test/interfaces/requirements.txt
+	touch $@
+
+$(VENV)/has-messages: $(VENV)/has-ros test/interfaces/install.py bev_perception/messages/definitions.yaml
 	$(VENV)/bin/python test/interfaces/install.py
 	touch $@

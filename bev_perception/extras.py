@@ -7,6 +7,7 @@ from bev_perception.errors import PerceptionError
 
 TORCH = "pip install '.[torch]' in the bev_perception checkout"
 CUDA = "pip install '.[cuda13]' (or '.[cuda12]') in the bev_perception checkout"
+ONNX = "pip install onnx"
 OPEN3D = "pip install '.[open3d]' in the bev_perception checkout"
 RAY = "pip install '.[ray]' in the bev_perception checkout"
 TORCHVISION = "pip install torchvision"

@@ -1,9 +1,9 @@
 // Saves BEV features and warps them by ego motion. See ops/align.py.
-#include "half.cuh"
+#include "real.cuh"
 
 // A cell's channels are PACKS packs, and a thread moves one.
-struct alignas(2 * PACK) Pack {
-  Half values[PACK];
+struct alignas(sizeof(Real) * PACK < 16 ? sizeof(Real) * PACK : 16) Pack {
+  Real values[PACK];
 };
 
 extern "C" __global__ void save(const Pack* current, const int* slots, int width, int height,

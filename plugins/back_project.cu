@@ -2,7 +2,7 @@
 #include "points.cuh"
 
 extern "C" __global__ void back_project(const float* depth, const float2* from_centre,
-                                        const float2* focal, int pixels, float3* cloud, bool* valid) {
+                                        const float2* focal, int pixels, float3* cloud, int* valid) {
   int pixel = blockIdx.x * blockDim.x + threadIdx.x;
   if (pixel >= pixels) return;
   pixel += blockIdx.y * pixels;

@@ -1,16 +1,16 @@
 // Boxes from CenterPoint's head maps. See ops/decode.py.
 #include "box.cuh"
-#include "half.cuh"
+#include "real.cuh"
 
 constexpr int REGRESSED = 10;
 
-extern "C" __global__ void decode(const Half* heatmap, const Half* regression, const int* indices,
+extern "C" __global__ void decode(const Real* heatmap, const Real* regression, const int* indices,
                                   const float* origin, float cell_size, const float* limits,
                                   int count, int width, int classes, Box* boxes) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= count) return;
   const int index = max(indices[i], 0), cell = index / classes;
-  const Half* v = regression + cell * REGRESSED;
+  const Real* v = regression + cell * REGRESSED;
   const Box box = {{(cell % width + float(v[0])) * cell_size + origin[0],
                     (cell / width + float(v[1])) * cell_size + origin[1], v[2]},
                    {expf(v[3]), expf(v[4]), expf(v[5])},

@@ -1,5 +1,5 @@
 // Depth softmax, geometry and pooling in one pass. See ops/lift_pool.py.
-#include "half.cuh"
+#include "real.cuh"
 
 // Sums are integers, so that the order of the atomic additions cannot change a result.
 constexpr float FIXED_POINT = 1 << 28;
@@ -12,7 +12,7 @@ __device__ float project(const float* m, float column, float row, float depth) {
 
 // A block takes ROWS pixels of one image column. At one depth these stand above each other, mostly
 // in one cell, so they are summed in a register and need a single atomic addition.
-extern "C" __global__ void splat(const Half* depth_logits, const Half* context,
+extern "C" __global__ void splat(const Real* depth_logits, const Real* context,
                                  const float* cell_from_frustum, const float* depths, int all_rows,
                                  int cells_x, int cells_y, unsigned long long* sums) {
   __shared__ float weight[ROWS][BINS], feature[ROWS][CHANNELS];
@@ -23,7 +23,7 @@ extern "C" __global__ void splat(const Half* depth_logits, const Half* context,
 
   for (int row = threadIdx.x / 32; row < rows; row += blockDim.x / 32) {
     const int pixel = (blockIdx.z * all_rows + top + row) * gridDim.x + column;
-    const Half* logits = depth_logits + pixel * BINS;
+    const Real* logits = depth_logits + pixel * BINS;
     float peak = -3e38f, total = 0;
     for (int bin = lane; bin < BINS; bin += 32) peak = fmaxf(peak, logits[bin]);
     for (int s = 16; s; s /= 2) peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, s));
@@ -56,7 +56,7 @@ extern "C" __global__ void splat(const Half* depth_logits, const Half* context,
 }
 
 // Also clears the sums for the next frame.
-extern "C" __global__ void collect(long long* sums, int count, Half* pooled) {
+extern "C" __global__ void collect(long long* sums, int count, Real* pooled) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= count) return;
   pooled[i] = sums[i] / FIXED_POINT;

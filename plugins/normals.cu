@@ -9,7 +9,7 @@ constexpr int REGIONS_PER_LANE = (REGIONS + 31) / 32;
 constexpr unsigned UNFILLED = 0x7f7fffff;  // Beyond any point, and nearer than an empty tile.
 
 // This lane's pixel of a tile of 8 by 4, or -1 if it has no point.
-__device__ int pixel_of(const bool* present, int region, int tile) {
+__device__ int pixel_of(const int* present, int region, int tile) {
   const int x = region % ACROSS * 32 + tile % 4 * 8 + threadIdx.x % 8;
   const int y = region / ACROSS * 32 + tile / 4 * 4 + threadIdx.x % 32 / 8;
   const int pixel = (blockIdx.y * HEIGHT + y) * WIDTH + x;
@@ -17,7 +17,7 @@ __device__ int pixel_of(const bool* present, int region, int tile) {
 }
 
 // A block for each region, with a warp for each tile.
-extern "C" __global__ void bound(const float3* cloud, const bool* present, Bounds* tiles, Bounds* regions) {
+extern "C" __global__ void bound(const float3* cloud, const int* present, Bounds* tiles, Bounds* regions) {
   const int region = blockIdx.y * REGIONS + blockIdx.x, tile = threadIdx.x / 32;
   Bounds bounds;
   if (const int pixel = pixel_of(present, blockIdx.x, tile); pixel >= 0) bounds = {cloud[pixel], cloud[pixel]};
@@ -54,7 +54,7 @@ __device__ float3 flattest_axis(float (&a)[3][3]) {
 __device__ Key distance_key(float distance, int index) { return make_key(__float_as_uint(distance), index); }
 
 // A warp for each chosen pixel. Each lane holds up to two of its neighbours.
-extern "C" __global__ void normals(const float3* cloud, const bool* present, const Bounds* tiles,
+extern "C" __global__ void normals(const float3* cloud, const int* present, const Bounds* tiles,
                                    const Bounds* regions, const int* chosen, int points, float3* result) {
   const int lane = threadIdx.x % 32;
   int point = (blockIdx.x * blockDim.x + threadIdx.x) / 32;

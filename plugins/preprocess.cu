@@ -33,10 +33,11 @@ __device__ float bilinear(const unsigned char* channel, const Source& source, co
 
 // A block makes one tile. The rows of Pillow's horizontal pass go through shared memory, CHUNK at a
 // time, so the scale has no limit.
-extern "C" __global__ void preprocess(const Source* sources, const float* mean_and_std, int width,
-                                      int height, Real* output) {
+extern "C" __global__ void preprocess(long long base, const Source* sources, const float* mean_and_std,
+                                      int width, int height, Real* output) {
   __shared__ uchar4 narrowed[CHUNK][TILE_COLUMNS];
-  const Source source = sources[blockIdx.z];
+  Source source = sources[blockIdx.z];
+  source.pixels += base;
   const int top = blockIdx.y * TILE_ROWS, bottom = min(top + TILE_ROWS, height) - 1;
   const int column = blockIdx.x * TILE_COLUMNS + threadIdx.x, row = top + threadIdx.y;
   const bool inside = column < width && row < height;

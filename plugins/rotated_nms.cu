@@ -51,7 +51,7 @@ extern "C" __global__ void __launch_bounds__(1024)
 }
 
 extern "C" __global__ void sweep(const Box* boxes, const unsigned* suppresses, int count,
-                                 bool* keep) {
+                                 int* keep) {
   sweep_greedily(suppresses, (count + 31) / 32, count,
                  [&](int box, bool survived) { keep[box] = survived && boxes[box].label >= 0; });
 }

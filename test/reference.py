@@ -19,16 +19,20 @@ from test.command import imported
 
 SHARED = Path(os.environ.get("BEV_REFERENCE_DIR", Path(__file__).parents[2] / "shared"))
 ROOT = SHARED / "bevdet"
+FURTHER_CONFIGS = "case_single", "case_4d", "case_longterm"
 
 
-def each_case(folder):
+def each_case(folder, slow=()):
     """Runs a test for every case_* folder there, with `case` as its golden files."""
     paths = sorted((ROOT / folder).glob("case_*"))
-    return for_cases("bevdet", {path.name: Case(path.name) for path in paths})
+    return for_cases("bevdet", {path.name: Case(path.name) for path in paths}, slow)
 
 
-def for_cases(family, by_name):
-    params = [pytest.param(case, id=f"{family}-{name}") for name, case in by_name.items()]
+def for_cases(family, by_name, slow=()):
+    params = [
+        pytest.param(case, id=f"{family}-{name}", marks=[pytest.mark.slow] * (name in slow))
+        for name, case in by_name.items()
+    ]
     skip = pytest.mark.skip(reason=f"no {family} cases in {SHARED}: set BEV_REFERENCE_DIR")
     cases = pytest.mark.parametrize("case", params or [pytest.param(None, id=family, marks=skip)])
     return lambda test: pytest.mark.reference(cases(test))

@@ -15,7 +15,7 @@ from bev_perception.bevdet.settings import SCORE_THRESHOLD
 from bev_perception.engines.engine import Engine, EngineName, add_stage, with_engine
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import InputError
-from bev_perception.ops.align import align
+from bev_perception.ops.align import align, save
 from bev_perception.ops.decode import decode
 from bev_perception.ops.lift_pool import lift_pool
 from bev_perception.ops.preprocess import Preprocess
@@ -75,8 +75,8 @@ class Detector:
         )
         if config.past_frames:
             [current] = add_stage(program, engine, model.stage("pre_process"), pooled=pooled)
-            warps = self._saved_from_current.buffer
-            stacked = align(program, current, self._slots.buffer, warps, self.history.capacity)
+            saved = save(program, current, self._slots.buffer, self.history.capacity)
+            stacked = align(program, saved, self._slots.buffer, self._saved_from_current.buffer)
         heatmap, regression = add_stage(program, engine, model.stage("bev"), stacked=stacked)
         best = top_k(program, heatmap, self._logit_floor.buffer, config.max_boxes)
         best = program.viewed(best, (config.max_boxes,))
@@ -97,6 +97,14 @@ class Detector:
             "regression": regression,
         }
         """The last frame's intermediate results, channels last, for `Program.read`."""
+        self.graph_inputs = inputs | {
+            "cell_from_frustum": self._cell_from_frustum.buffer,
+            "logit_floor": self._logit_floor.buffer,
+        }
+        self.graph_outputs = {"boxes": boxes, "keep": keep}
+        if config.past_frames:
+            self.graph_inputs["saved_from_current"] = self._saved_from_current.buffer
+            self.graph_outputs["current"] = current
 
     def detect(self, frame: Frame, score_threshold: float = SCORE_THRESHOLD) -> Detections:
         """In the frame's base, which must be on the ground."""
@@ -123,7 +131,7 @@ class Detector:
         self._logit_floor.host[:] = logit(score_threshold)
         choice = self._choose_history(frame)
         self._program.run()
-        boxes, classes = self._boxes[self._keep], list(self.config.classes)
+        boxes, classes = self._boxes[self._keep > 0], list(self.config.classes)
         boxes["velocity"] *= choice.speed_factor
         velocity_known = choice.shows_motion or not self.config.past_frames
         return Detections(frame.stamp_ns, frame.frame_id, classes, boxes, velocity_known)

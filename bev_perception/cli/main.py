@@ -7,7 +7,16 @@ import sys
 import typer
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from bev_perception.cli import convert, doctor, evaluation, importing, models, replay, simulation
+from bev_perception.cli import (
+    convert,
+    deployment,
+    doctor,
+    evaluation,
+    importing,
+    models,
+    replay,
+    simulation,
+)
 from bev_perception.errors import PerceptionError
 
 app = typer.Typer(
@@ -20,6 +29,8 @@ app.command()(simulation.demo)
 app.command("import")(importing.import_checkpoint)
 app.command()(importing.keypoints)
 app.command()(models.build)
+app.command()(deployment.quantize)
+app.command()(deployment.export)
 app.command()(doctor.doctor)
 app.command()(replay.replay)
 app.command("eval")(evaluation.evaluate)

@@ -11,6 +11,7 @@ from bev_perception import extras
 from bev_perception.engines.model_folder import Stage
 from bev_perception.engines.self_check import run_check
 from bev_perception.errors import PerceptionError
+from bev_perception.ops.contract import Call, record
 from bev_perception.ops.program import Buffer, Program, Step
 
 if TYPE_CHECKING:
@@ -69,6 +70,7 @@ def add_stage(
     elif program.gpu:
         step()
     program.add(step)
+    record(Call(stage, [inputs[name] for name in wanted], {}, list(outputs.values())))
     return list(outputs.values())
 
 

@@ -51,7 +51,9 @@ def _spread_half(graph: onnx.GraphProto, half: set[str]) -> None:
     constants = {tensor.name: tensor for tensor in graph.initializer}
     nodes: list[onnx.NodeProto] = []
     for node in graph.node:
-        if half.intersection(node.input):
+        # A cast between a layer and its quantised weights would keep TensorRT from fusing them.
+        of_weights = bool(half) and node.op_type == "QuantizeLinear" and node.input[0] in constants
+        if of_weights or half.intersection(node.input):
             # Resize's other inputs are coordinates, which ONNX wants in FP32.
             operands = node.input[:1] if node.op_type == "Resize" else list(node.input)
             for position, name in enumerate(operands):

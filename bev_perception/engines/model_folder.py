@@ -28,6 +28,8 @@ class Port(Record):
 class Signature(Record):
     inputs: dict[str, Port]
     outputs: dict[str, Port]
+    int8: bool = False
+    """Whether it has Q/DQ nodes."""
 
 
 class Metadata(Record):

@@ -16,14 +16,18 @@ if TYPE_CHECKING:
     from bev_perception.ops.gpu import Gpu
 
 
-def open_session(path: Path) -> Any:
+def open_session(model: Path | bytes, *, int8: bool = False) -> Any:
     options = onnxruntime.SessionOptions()
     # A spinning thread pool would take cores from the other stages, and from decoding.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if int8:  # Its own INT8 kernels round elsewhere than TensorRT's, and saturate on some CPUs.
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
     try:
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no narrower class.
-        raise PerceptionError(f"{path} cannot be loaded: {error}") from error
+        raise PerceptionError(
+            f"{model if isinstance(model, Path) else 'A graph'} cannot be loaded: {error}"
+        ) from error
 
 
 class OnnxRuntimeEngine:
@@ -33,7 +37,7 @@ class OnnxRuntimeEngine:
     def bind(
         self, stage: Stage, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]
     ) -> Step:
-        session = open_session(stage.onnx_path)
+        session = open_session(stage.onnx_path, int8=stage.signature.int8)
 
         def run() -> None:
             results = session.run(list(outputs), dict(inputs))

@@ -16,6 +16,8 @@ from bev_perception.ops.program import Buffer, Program, Step
 
 _SAMPLES = 4096
 _RELATIVE_ERROR_LIMITS = {"float32": 1e-3, "float16": 2e-2}
+_INT8_LIMIT = 0.1
+"""A value that rounds the other way changes the next layer's rounding too."""
 
 
 def write_check(stage: Stage, patterns: Mapping[str, Array], outputs: Mapping[str, Array]) -> None:
@@ -31,11 +33,7 @@ def run_check(
     stage: Stage, run: Step, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]
 ) -> None:
     """Run the stage on the buffers that it will really use, in every place of the batch."""
-    try:
-        with stage.check_path.open("rb") as file:
-            check = dict(np.load(file))
-    except (ValueError, EOFError, BadZipFile) as error:
-        raise PerceptionError(f"{stage.check_path} is damaged: {error}") from error
+    check = _read(stage)
     for name, buffer in inputs.items():
         Program.write(buffer, np.resize(check[f"pattern.{name}"], buffer.shape[1:]))
     run()
@@ -43,9 +41,22 @@ def run_check(
         expected = check[f"expected.{name}"]
         actual = Program.read(buffer).reshape(buffer.shape[0], -1)[:, check[f"where.{name}"]]
         error_size = np.linalg.norm(actual - expected, axis=1).max() / np.linalg.norm(expected)
-        limit = _RELATIVE_ERROR_LIMITS[buffer.dtype.name]
+        limit = _INT8_LIMIT if stage.signature.int8 else _RELATIVE_ERROR_LIMITS[buffer.dtype.name]
         if not error_size <= limit:
             raise PerceptionError(
                 f"{stage.onnx_path} failed its self-check: {name!r} is off by {error_size:.2g} "
                 f"in {buffer.dtype.name}, and the limit is {limit}"
             )
+
+
+def check_patterns(stage: Stage) -> dict[str, Array]:
+    check = _read(stage)
+    return {name: check[f"pattern.{name}"] for name in stage.signature.inputs}
+
+
+def _read(stage: Stage) -> dict[str, Array]:
+    try:
+        with stage.check_path.open("rb") as file:
+            return dict(np.load(file))
+    except (ValueError, EOFError, BadZipFile) as error:
+        raise PerceptionError(f"{stage.check_path} is damaged: {error}") from error

@@ -5,6 +5,7 @@ import logging
 from importlib.util import find_spec
 from typing import Any
 
+import onnx
 from onnx.inliner import inline_local_functions
 
 from bev_perception import extras
@@ -15,26 +16,30 @@ from bev_perception.errors import PerceptionError
 logger = logging.getLogger(__name__)
 
 with extras.installed_by(extras.TENSORRT):
-    _ONLY_RTX = find_spec("tensorrt_rtx") and not find_spec("tensorrt")
-    trt: Any = importlib.import_module("tensorrt_rtx" if _ONLY_RTX else "tensorrt")
+    ONLY_RTX = find_spec("tensorrt_rtx") and not find_spec("tensorrt")
+    trt: Any = importlib.import_module("tensorrt_rtx" if ONLY_RTX else "tensorrt")
 
 # TensorRT keeps the first logger that it is given for the life of the process.
 TRT_LOGGER = trt.Logger(trt.Logger.WARNING)
 
 
 def build_plan(stage: Stage, layout: Layout) -> bytes:
-    logger.info("Building a TensorRT engine for %s. This can take minutes, once", stage.onnx_path)
+    return plan_of(gpu_graph(stage, layout), stage.onnx_path)
+
+
+def plan_of(model: onnx.ModelProto, source: object) -> bytes:
+    logger.info("Building a TensorRT engine for %s. This can take minutes, once", source)
     builder = trt.Builder(TRT_LOGGER)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, TRT_LOGGER)
-    if not parser.parse(inline_local_functions(gpu_graph(stage, layout)).SerializeToString()):
+    if not parser.parse(inline_local_functions(model).SerializeToString()):
         faults = "; ".join(parser.get_error(i).desc() for i in range(parser.num_errors))
-        raise PerceptionError(f"TensorRT cannot parse {stage.onnx_path}: {faults}")
+        raise PerceptionError(f"TensorRT cannot parse {source}: {faults}")
     config = builder.create_builder_config()
     config.clear_flag(trt.BuilderFlag.TF32)  # The few FP32 layers are there for their precision.
-    if _ONLY_RTX:
+    if ONLY_RTX:
         config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # For CUDA graph capture.
     plan = builder.build_serialized_network(network, config)
     if plan is None:
-        raise PerceptionError(f"TensorRT could not build {stage.onnx_path}: its log says why")
+        raise PerceptionError(f"TensorRT could not build {source}: its log says why")
     return bytes(plan)

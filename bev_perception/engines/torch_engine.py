@@ -29,6 +29,11 @@ class TorchEngine:
     def bind(
         self, stage: Stage, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]
     ) -> Step:
+        if stage.signature.int8:
+            raise PerceptionError(
+                f"{stage.folder} is quantised, which the torch engine cannot run: "
+                "use tensorrt, or the float model"
+            )
         sources, targets = (
             {name: torch.as_tensor(buffer, device="cuda:0") for name, buffer in ports.items()}
             for ports in (inputs, outputs)

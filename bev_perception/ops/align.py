@@ -1,24 +1,25 @@
-"""Saves the current BEV features, and stacks saved ones as seen from the current pose.
+"""Saves BEV features, and stacks saved ones as seen from the current pose.
 
-current: [1, y, x, channel]. slots: [frame], which saved map each stacked frame reads; `current` is
-saved to slots[0] first. saved_from_current: [frame, 2, 3], between cell indices x, y.
+saved: [slot, y, x, channel]. slots: [frame], which saved map each stacked frame reads.
+saved_from_current: [frame, 2, 3], between cell indices x, y.
 Output: [1, y, x, frame * channel], sampled bilinearly with zeros outside.
 """
 
 from itertools import product
 from math import ceil, gcd, prod
+from typing import Any
 
 import numpy as np
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, INT, REAL, operator
 from bev_perception.ops.program import Buffer, Program
 
 _THREADS = 256
 
 
-def align_numpy(current: Array, saved: Array, slots: Array, saved_from_current: Array) -> Array:
-    saved[slots[0]] = current[0]
-    _, height, width, channels = current.shape
+def align_numpy(saved: Array, slots: Array, saved_from_current: Array) -> Array:
+    _, height, width, channels = saved.shape
     row, column = np.indices((height, width), np.float32)
     stacked = np.zeros((height, width, len(slots), channels), np.float32)
     for frame, (slot, m) in enumerate(zip(slots, saved_from_current, strict=True)):
@@ -31,20 +32,30 @@ def align_numpy(current: Array, saved: Array, slots: Array, saved_from_current: 
     return stacked.reshape(1, height, width, -1)
 
 
-def align(
-    program: Program, current: Buffer, slots: Buffer, saved_from_current: Buffer, capacity: int
-) -> Buffer:
-    _, height, width, channels = current.shape
-    frames = slots.shape[0]
-    saved = program.zeros((capacity, height, width, channels), program.real)
+@operator(takes=[REAL, INT, FLOAT], gives=[REAL])
+def align(program: Program, saved: Buffer, slots: Buffer, saved_from_current: Buffer) -> Buffer:
+    (_, height, width, channels), frames = saved.shape, slots.shape[0]
     stacked = program.zeros((1, height, width, frames * channels), program.real)
     if not program.gpu:
-        program.add_numpy(align_numpy, current, saved, slots, saved_from_current, out=stacked)
+        program.add_numpy(align_numpy, saved, slots, saved_from_current, out=stacked)
         return stacked
-    pack = gcd(channels, 8)
-    plugin = program.gpu.plugin("align", PACK=pack, PACKS=channels // pack)
-    blocks = ceil(prod(current.shape) / pack / _THREADS)
-    program.add(plugin.step("save", blocks, _THREADS, current, slots, width, height, saved))
-    arguments = saved, slots, saved_from_current, width, height, stacked
-    program.add(plugin.step("align", (blocks, frames), _THREADS, *arguments))
+    arguments = slots, saved_from_current, width, height, stacked
+    _add_kernel(program, "align", frames, saved, *arguments)
     return stacked
+
+
+def save(program: Program, current: Buffer, slots: Buffer, capacity: int) -> Buffer:
+    """The saved maps, with `current` in slots[0]. The others stay from earlier runs."""
+    saved = program.zeros((capacity, *current.shape[1:]), program.real)
+    if isinstance(saved, np.ndarray):
+        program.add(lambda: Program.copy(current, saved, np.asarray(slots)[0]))
+    else:
+        _add_kernel(program, "save", 1, current, slots, *current.shape[2:0:-1], saved)
+    return saved
+
+
+def _add_kernel(program: Program, name: str, frames: int, maps: Buffer, *rest: Any) -> None:
+    pack = gcd(maps.shape[3], 8)
+    plugin = program.plugin("align", PACK=pack, PACKS=maps.shape[3] // pack)
+    blocks = ceil(prod(maps.shape[1:]) / pack / _THREADS), frames
+    program.add(plugin.step(name, blocks, _THREADS, maps, *rest))

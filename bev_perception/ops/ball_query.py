@@ -10,6 +10,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, INT, operator
 from bev_perception.ops.distances import near_pairs, places_in_runs
 from bev_perception.ops.program import Buffer, Program
 
@@ -27,6 +28,7 @@ def ball_query_numpy(xyz: Array, centres: Array, radius: float, neighbours: int)
     return indices
 
 
+@operator(takes=[FLOAT, FLOAT], gives=[INT])
 def ball_query(
     program: Program, xyz: Buffer, centres: Buffer, radius: float, neighbours: int
 ) -> Buffer:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, operator
 from bev_perception.ops.greedy import survivors
 from bev_perception.ops.program import Buffer, Program
 from bev_perception.ops.top_k import top_k
@@ -54,6 +55,7 @@ def pick_numpy(boxes: Array, indices: Array, kept: Array, best: Array) -> Array:
     return picked
 
 
+@operator(takes=[FLOAT, FLOAT, FLOAT], gives=[FLOAT])
 def box_nms(
     program: Program,
     boxes: Buffer,

@@ -9,6 +9,7 @@ Repeats, and points with a value that is not finite, get the background's label,
 import numpy as np
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, INT, REAL, operator
 from bev_perception.ops.program import Buffer, Program
 
 
@@ -21,6 +22,7 @@ def cast_votes_numpy(
     return logits[:, 0].argmax(axis=1) * sound, votes[-1:], votes[:-1]
 
 
+@operator(takes=[REAL, REAL, FLOAT, INT], gives=[INT, FLOAT, FLOAT])
 def cast_votes(
     program: Program, logits: Buffer, offsets: Buffer, xyz: Buffer, distinct: Buffer
 ) -> tuple[Buffer, Buffer, Buffer]:

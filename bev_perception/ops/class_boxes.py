@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, INT, REAL, operator
 from bev_perception.ops.program import Buffer, Program
 from bev_perception.ops.shifted_boxes import shifted_boxes
 
@@ -24,6 +25,7 @@ def class_boxes_numpy(
     return boxes.reshape(-1, 4), np.where(rows < 0, -1, softmax(logits, axis=1).T[1:]).ravel()
 
 
+@operator(takes=[REAL, INT, FLOAT], gives=[FLOAT, FLOAT])
 def class_boxes(
     program: Program,
     predictions: Buffer,

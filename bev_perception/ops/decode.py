@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, INT, REAL, operator
 from bev_perception.ops.program import Buffer, Program
 
 BOX = np.dtype(
@@ -47,6 +48,7 @@ def decode_numpy(
     return boxes
 
 
+@operator(takes=[REAL, REAL, INT], gives=[FLOAT])
 def decode(
     program: Program,
     heatmap: Buffer,
@@ -65,5 +67,5 @@ def decode(
         return boxes
     count, (_, _, width, classes) = indices.shape[0], heatmap.shape
     arguments = *inputs, count, width, classes, boxes
-    program.add(program.gpu.plugin("decode").step("decode", ceil(count / 64), 64, *arguments))
+    program.add(program.plugin("decode").step("decode", ceil(count / 64), 64, *arguments))
     return boxes

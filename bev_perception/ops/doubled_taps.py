@@ -15,6 +15,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import INT, REAL, operator
 from bev_perception.ops.program import Buffer, Program
 
 
@@ -45,6 +46,7 @@ def doubled_taps_numpy(taps: Array, chosen: Array, slope: float) -> Array:
     )
 
 
+@operator(takes=[REAL, INT], gives=[REAL])
 def doubled_taps(program: Program, taps: Buffer, chosen: Buffer, slope: float) -> Buffer:
     (batch, height, width, channels), points = taps.shape, prod(chosen.shape[1:])
     assert channels % 72 == 0

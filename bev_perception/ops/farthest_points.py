@@ -10,6 +10,7 @@ from math import ceil
 import numpy as np
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, INT, operator
 from bev_perception.ops.distances import squared_length
 from bev_perception.ops.program import Buffer, Program
 
@@ -37,6 +38,7 @@ def farthest_points_numpy(xyz: Array, samples: int) -> tuple[Array, Array]:
     return by_rank[ranks], xyz[by_rank[ranks]]
 
 
+@operator(takes=[FLOAT], gives=[INT, FLOAT])
 def farthest_points(program: Program, xyz: Buffer, samples: int) -> tuple[Buffer, Buffer]:
     batch, points, _ = xyz.shape
     outputs = program.zeros((batch, samples), np.int32), program.zeros((batch, samples, 3), "f4")

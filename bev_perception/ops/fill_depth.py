@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, operator
 from bev_perception.ops.program import Buffer, Program
 
 _SET, _FARTHEST = np.float32(0.01), np.float32(3)
@@ -44,6 +45,7 @@ def fill_depth_numpy(depth: Array) -> Array:
     return np.where(image > _SET, _FARTHEST - image, image)
 
 
+@operator(takes=[FLOAT], gives=[FLOAT])
 def fill_depth(program: Program, depth: Buffer) -> Buffer:
     batch, height, width = depth.shape
     filled = program.zeros(depth.shape, np.float32)

@@ -13,6 +13,7 @@ Outputs: each point's group [batch, point], or -1, and each group's label [batch
 import numpy as np
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, INT, operator
 from bev_perception.ops.distances import neighbour_rows, squared_length
 from bev_perception.ops.program import Buffer, Program
 from bev_perception.ops.sorted_votes import sorted_votes
@@ -51,6 +52,7 @@ def find_instances_numpy(
     return groups, group_labels
 
 
+@operator(takes=[INT, FLOAT, FLOAT, INT], gives=[INT, INT])
 def find_instances(
     program: Program,
     labels: Buffer,

@@ -7,6 +7,7 @@ Outputs: xyz [batch, point, 3], and features [batch, point, 1, 8]: colour, norma
 import numpy as np
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, INT, REAL, operator
 from bev_perception.ops.program import Buffer, Program
 
 
@@ -17,6 +18,7 @@ def gather_points_numpy(
     return cloud.reshape(-1, 3)[chosen], features[:, None]
 
 
+@operator(takes=[REAL, FLOAT, FLOAT, INT], gives=[FLOAT, REAL])
 def gather_points(
     program: Program, colour: Buffer, cloud: Buffer, normals: Buffer, chosen: Buffer
 ) -> tuple[Buffer, Buffer]:

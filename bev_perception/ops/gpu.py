@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from cuda.bindings import driver
-from cuda.core import Device, LaunchConfig, launch
+from cuda.core import Device, LaunchConfig, Stream, launch
 from numpy.typing import DTypeLike
 
 from bev_perception.arrays import Array
@@ -83,7 +83,7 @@ class Plugin:
         name: str,
         blocks: Extent,
         threads: Extent,
-        *arguments: Buffer | float,
+        *arguments: Buffer | float | None,
         shared_bytes: int = 0,
     ) -> Step:
         """A launch of one kernel. Python's ints and floats are passed in 32 bits."""
@@ -102,7 +102,7 @@ class Plugin:
 def _kernel_argument(value: Any) -> object:
     if isinstance(value, int | float):
         return np.int32(value) if isinstance(value, int) else np.float32(value)
-    return value.pointer
+    return np.uint64(0 if value is None else value.pointer)
 
 
 class Gpu:
@@ -127,6 +127,16 @@ class Gpu:
         """Each thread must call this before it uses the GPU."""
         self._device.set_current()
 
+    def use_stream(self, handle: int) -> None:
+        """Another library's, from now on."""
+        self.activate()
+        if handle != self.stream_handle:
+            self.stream, self.stream_handle = Stream.from_handle(handle), handle
+
+    def clear(self, address: int, size: int) -> None:
+        if size:
+            _checked(driver.cuMemsetD8Async(address, 0, size, self.stream_handle))
+
     def wait(self) -> None:
         _checked(driver.cuStreamSynchronize(self.stream_handle))
 
@@ -141,7 +151,7 @@ class Gpu:
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
         array = DeviceArray(self, shape, dtype)
-        _checked(driver.cuMemsetD8Async(array.pointer, 0, array.nbytes, self.stream_handle))
+        self.clear(array.pointer, array.nbytes)
         return array
 
     def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:

@@ -8,6 +8,7 @@ Output: [batch, side, side, channel + 8].
 import numpy as np
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import REAL, operator
 from bev_perception.ops.program import Buffer, Program
 from bev_perception.ops.resampling import band, resized
 
@@ -20,6 +21,7 @@ def grid_features_numpy(features: Array, down: Array, across: Array, places: Arr
     return np.concatenate([across @ np.tensordot(down, features, 1), places], axis=2)
 
 
+@operator(takes=[REAL], gives=[REAL])
 def grid_features(
     program: Program, features: Buffer, step: int, size: tuple[int, int], side: int
 ) -> Buffer:

@@ -8,6 +8,7 @@ Output: [batch, centre, neighbour, channel + 8].
 import numpy as np
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, INT, REAL, operator
 from bev_perception.ops.program import Buffer, Program
 
 
@@ -16,6 +17,7 @@ def group_numpy(features: Array, xyz: Array, centres: Array, indices: Array) -> 
     return np.concatenate([features[indices, 0], offsets], axis=2)
 
 
+@operator(takes=[REAL, FLOAT, FLOAT, INT], gives=[REAL])
 def group(
     program: Program, features: Buffer, xyz: Buffer, centres: Buffer, indices: Buffer
 ) -> Buffer:

@@ -12,6 +12,7 @@ from scipy.sparse import coo_matrix
 from scipy.special import softmax
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, REAL, operator
 from bev_perception.ops.program import Buffer, Program
 
 _ROWS_PER_BLOCK = 16
@@ -48,6 +49,7 @@ def lift_pool_numpy(
     return (splat @ features).reshape(1, cells[1], cells[0], channels)
 
 
+@operator(takes=[REAL, REAL, FLOAT], gives=[REAL])
 def lift_pool(
     program: Program,
     depth_logits: Buffer,
@@ -62,9 +64,7 @@ def lift_pool(
     if not program.gpu:
         program.add_numpy(lift_pool_numpy, *inputs, cells, out=pooled)
         return pooled
-    plugin = program.gpu.plugin(
-        "lift_pool", BINS=len(depths), CHANNELS=channels, ROWS=_ROWS_PER_BLOCK
-    )
+    plugin = program.plugin("lift_pool", BINS=len(depths), CHANNELS=channels, ROWS=_ROWS_PER_BLOCK)
     sums, count = program.zeros(pooled.shape, np.int64), prod(pooled.shape)
     if cameras:
         blocks = columns, ceil(rows / _ROWS_PER_BLOCK), cameras

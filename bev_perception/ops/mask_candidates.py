@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import expit
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, REAL, operator
 from bev_perception.ops.program import Buffer, Program
 from bev_perception.ops.top_k import top_k
 
@@ -38,6 +39,7 @@ def gather_numpy(scores: Array, best: Array, *kernels: Array) -> tuple[Array, Ar
     )
 
 
+@operator(takes=[[REAL] * 5, [REAL] * 5], gives=[REAL, FLOAT])
 def mask_candidates(
     program: Program, logits: Sequence[Buffer], kernels: Sequence[Buffer], classes: int, count: int
 ) -> tuple[Buffer, Buffer]:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, REAL, operator
 from bev_perception.ops.program import Buffer, Program
 from bev_perception.ops.top_k import top_k
 
@@ -39,6 +40,7 @@ def decay_numpy(
     return decayed
 
 
+@operator(takes=[REAL, FLOAT], gives=[FLOAT])
 def matrix_nms(
     program: Program, logits: Buffer, candidates: Buffer, ranks: int, linear: bool = False
 ) -> Buffer:

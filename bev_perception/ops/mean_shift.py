@@ -15,6 +15,7 @@ from math import ceil
 import numpy as np
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, INT, operator
 from bev_perception.ops.distances import neighbour_rows, squared_length
 from bev_perception.ops.program import Buffer, Program
 from bev_perception.ops.sorted_votes import sorted_votes
@@ -43,6 +44,7 @@ def mean_shift_numpy(
     return modes, support, inliers
 
 
+@operator(takes=[FLOAT, INT], gives=[FLOAT, INT, INT])
 def mean_shift(
     program: Program, votes: Buffer, groups: Buffer, count: int, bandwidth: float, tolerance: float
 ) -> tuple[Buffer, Buffer, Buffer]:

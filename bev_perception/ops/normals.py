@@ -1,6 +1,6 @@
 """Unit normals at chosen pixels, from the covariance of their nearest points. They face the camera.
 
-cloud: [batch, row, column, 3]. present: [batch, row, column], the points that may be neighbours.
+cloud: [batch, row, column, 3]. present: [batch, row, column], 1 for points that may be neighbours.
 chosen: [batch, point]. Output: [batch, point, 3], and zero if fewer than three are present.
 """
 
@@ -10,11 +10,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, INT, operator
 from bev_perception.ops.program import Buffer, Program
 
 
 def normals_numpy(cloud: Array, present: Array, chosen: Array, neighbours: int) -> Array:
-    others, points = cloud[present].astype(float), cloud.reshape(-1, 3)[chosen]
+    others, points = cloud[present > 0].astype(float), cloud.reshape(-1, 3)[chosen]
     if len(others) < 3:
         return np.zeros_like(points)
     tree = KDTree(others, balanced_tree=False, compact_nodes=False)
@@ -24,6 +25,7 @@ def normals_numpy(cloud: Array, present: Array, chosen: Array, neighbours: int) 
     return np.where((flattest * points).sum(axis=1, keepdims=True) > 0, -flattest, flattest)
 
 
+@operator(takes=[FLOAT, INT, INT], gives=[FLOAT])
 def normals(
     program: Program, cloud: Buffer, present: Buffer, chosen: Buffer, neighbours: int
 ) -> Buffer:

@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, INT, REAL, operator
 from bev_perception.ops.program import Buffer, Program
 from bev_perception.ops.resampling import band, resized
 
@@ -35,6 +36,7 @@ def paint_masks_numpy(
     return found, ids, bits
 
 
+@operator(takes=[REAL, INT, FLOAT, FLOAT], gives=[FLOAT, INT, INT])
 def paint_masks(
     program: Program,
     logits: Buffer,

@@ -17,7 +17,7 @@ import PIL.Image
 from bev_perception.arrays import Array
 from bev_perception.errors import blamed_on
 from bev_perception.ops.crop import Crop, Filter
-from bev_perception.ops.program import Program
+from bev_perception.ops.program import Buffer, Program
 from bev_perception.sensors.image import Image
 
 if TYPE_CHECKING:
@@ -49,6 +49,31 @@ def preprocess_numpy(image: Image, crop: Crop, mean: Triple, std: Triple) -> Arr
     return np.pad((resized - shift) / scale, ((0, bottom), (0, right), (0, 0)))
 
 
+def add_kernel(
+    program: Program,
+    base: Buffer | None,
+    sources: Buffer,
+    statistics: tuple[Triple, Triple],
+    filter: Filter,
+    output: Buffer,
+) -> None:
+    """Each source's pixels lie that far from `base`."""
+    cameras, height, width, _ = output.shape
+    plugin = program.plugin(
+        "preprocess", TILE_COLUMNS=_TILE[0], TILE_ROWS=_TILE[1], FILTER=int(filter)
+    )
+    blocks = ceil(width / _TILE[0]), ceil(height / _TILE[1]), cameras
+    arguments = (
+        base,
+        sources,
+        program.constant(np.array(statistics, np.float32)),
+        width,
+        height,
+        output,
+    )
+    program.add(plugin.step("preprocess", blocks, _TILE, *arguments))
+
+
 class Preprocess:
     """`load` what `stage` made before each run of the program."""
 
@@ -71,13 +96,7 @@ class Preprocess:
 
         self._banks = {0: ImageUpload(program.gpu, self._threads)}
         self._sources = program.input((cameras, SOURCE_FIELDS), np.int64)
-        plugin = program.plugin(
-            "preprocess", TILE_COLUMNS=_TILE[0], TILE_ROWS=_TILE[1], FILTER=int(filter)
-        )
-        blocks = ceil(size[0] / _TILE[0]), ceil(size[1] / _TILE[1]), cameras
-        statistics = program.constant(np.array([mean, std], np.float32))
-        arguments = self._sources.buffer, statistics, *size, self.output
-        program.add(plugin.step("preprocess", blocks, _TILE, *arguments))
+        add_kernel(program, None, self._sources.buffer, (mean, std), filter, self.output)
 
     def stage(self, images: Mapping[int, tuple[Image, Crop]], bank: int = 0) -> Array:
         """By camera. The output of any other camera is zero. A bad image raises ImageError.

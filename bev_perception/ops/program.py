@@ -112,9 +112,12 @@ class Program:
         if self.gpu:
             self._graph = self.gpu.capture(self._steps)
 
-    def run(self) -> None:
+    def launch(self) -> None:
         for step in [self._graph] if self._graph else self._steps:
             step()
+
+    def run(self) -> None:
+        self.launch()
         if self.gpu:
             self.gpu.wait()
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from bev_perception.arrays import Array
 from bev_perception.ops.box_nms import Limits, box_nms
+from bev_perception.ops.contract import FLOAT, REAL, operator
 from bev_perception.ops.program import Buffer, Program
 from bev_perception.ops.shifted_boxes import shifted_boxes
 
@@ -43,6 +44,7 @@ def decode_anchors_numpy(
     )
 
 
+@operator(takes=[[REAL] * 5], gives=[FLOAT])
 def propose(
     program: Program, levels: Sequence[Buffer], image_size: Size, padded_size: Size, wanted: int
 ) -> Buffer:

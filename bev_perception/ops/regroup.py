@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, INT, operator
 from bev_perception.ops.program import Buffer, Program
 
 
@@ -20,6 +21,7 @@ def regroup_numpy(
     return np.where(moves, nearest, groups)
 
 
+@operator(takes=[INT, FLOAT, INT, FLOAT, INT], gives=[INT])
 def regroup(
     program: Program,
     labels: Buffer,

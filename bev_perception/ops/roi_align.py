@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, INT, REAL, operator
 from bev_perception.ops.program import Buffer, Program
 
 BINS = 7
@@ -47,6 +48,7 @@ def roi_align_numpy(levels: Sequence[Array], regions: Array, chosen: Array) -> A
     return pooled
 
 
+@operator(takes=[[REAL] * 4, FLOAT, INT], gives=[REAL])
 def roi_align(
     program: Program, levels: Sequence[Buffer], regions: Buffer, chosen: Buffer
 ) -> Buffer:

@@ -1,7 +1,7 @@
 """Greedy suppression across classes, by the overlap of rotated footprints.
 
 boxes: [k] of BOX, by falling score. Each footprint is scaled by its class's factor first.
-Output: [k], true for the boxes kept. Those with the label -1 take no part.
+Output: [k], 1 for the boxes kept. Those with the label -1 take no part.
 """
 
 from math import ceil
@@ -9,6 +9,8 @@ from math import ceil
 import numpy as np
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, INT, operator
+from bev_perception.ops.decode import BOX
 from bev_perception.ops.greedy import MAX_BOXES, survivors
 from bev_perception.ops.program import Buffer, Program
 
@@ -38,6 +40,7 @@ def intersection_area(offset: Array, turn: Array, half_a: Array, half_b: Array) 
 
 
 def rotated_nms_numpy(boxes: Array, class_scales: Array, max_iou: float) -> Array:
+    boxes = boxes.view(BOX).reshape(-1)  # A graph passes them as rows of floats.
     keep = boxes["label"] >= 0
     centre = boxes["center"][:, :2] @ np.array([1, 1j])
     half = boxes["size"][:, :2].astype(float) * class_scales[boxes["label"], None] / 2
@@ -51,10 +54,11 @@ def rotated_nms_numpy(boxes: Array, class_scales: Array, max_iou: float) -> Arra
     return keep & survivors(suppresses)
 
 
+@operator(takes=[FLOAT], gives=[INT])
 def rotated_nms(program: Program, boxes: Buffer, class_scales: Array, max_iou: float) -> Buffer:
     count = boxes.shape[0]
     assert count <= MAX_BOXES
-    keep = program.zeros((count,), np.bool_)
+    keep = program.zeros((count,), np.int32)
     inputs = boxes, program.constant(class_scales.astype(np.float32)), float(max_iou)
     if not program.gpu:
         program.add_numpy(rotated_nms_numpy, *inputs, out=keep)

@@ -10,22 +10,24 @@ from math import ceil
 import numpy as np
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import INT, operator
 from bev_perception.ops.program import Buffer, Program
 
 _THREADS = 1024
 
 
 def sample_pixels_numpy(valid: Array, order: Array, points: int) -> tuple[Array, Array, int]:
-    chosen, taken = np.sort(order[valid.ravel()[order]][:points]), np.zeros_like(valid)
+    chosen, taken = np.sort(order[valid.ravel()[order] > 0][:points]), np.zeros_like(valid)
     taken.flat[chosen] = True
     return np.resize(chosen, points), taken, len(chosen)
 
 
+@operator(takes=[INT, INT], gives=[INT, INT, INT])
 def sample_pixels(
     program: Program, valid: Buffer, order: Buffer, points: int
 ) -> tuple[Buffer, Buffer, Buffer]:
     batch, pixels = valid.shape[0], order.shape[0]
-    chosen, taken = program.zeros((batch, points), np.int32), program.zeros(valid.shape, np.bool_)
+    chosen, taken = program.zeros((batch, points), np.int32), program.zeros(valid.shape, np.int32)
     distinct = program.zeros((batch,), np.int32)
     if not program.gpu:
         program.add_each(sample_pixels_numpy, [valid], order, points, out=(chosen, taken, distinct))

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, INT, REAL, operator
 from bev_perception.ops.distances import near_pairs, places_in_runs
 from bev_perception.ops.program import Buffer, Program
 
@@ -19,6 +20,7 @@ def three_nearest_numpy(xyz: Array, known: Array) -> tuple[Array, Array]:
     return indices, distances
 
 
+@operator(takes=[FLOAT, FLOAT], gives=[INT, FLOAT])
 def three_nearest(program: Program, xyz: Buffer, known: Buffer) -> tuple[Buffer, Buffer]:
     """Indices and squared distances [batch, point, 3], by distance and then by index.
 
@@ -41,6 +43,7 @@ def interpolate_numpy(known: Array, own: Array, indices: Array, distances: Array
     return np.concatenate([weights[:, None] @ known[indices, 0], own], axis=2)
 
 
+@operator(takes=[REAL, REAL, INT, FLOAT], gives=[REAL])
 def interpolate(
     program: Program, known: Buffer, own: Buffer, indices: Buffer, distances: Buffer
 ) -> Buffer:

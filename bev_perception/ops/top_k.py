@@ -11,6 +11,7 @@ from math import ceil, prod
 import numpy as np
 
 from bev_perception.arrays import Array
+from bev_perception.ops.contract import FLOAT, INT, REAL, operator
 from bev_perception.ops.program import Buffer, Program
 
 MAX_K = 1024
@@ -30,6 +31,7 @@ def _of_segments(values: Array, floor: Array, k: int, starts: Array) -> Array:
     return np.where(best < 0, -1, best + starts[:-1, None])
 
 
+@operator(takes=[REAL, FLOAT], gives=[INT])
 def top_k(
     program: Program, values: Buffer, floor: Buffer, k: int, segments: Sequence[int] = ()
 ) -> Buffer:

@@ -107,6 +107,14 @@ class Estimator:
             "offsets": offsets,
         }
         """The last frame's intermediate results, for `Program.read`."""
+        self.graph_inputs = {
+            "colour": self._colour.output,
+            "depth": self._depth.buffer,
+            "from_centre": self._from_centre,
+            "focal": self._focal.buffer,
+            "min_points": self._voting.min_points.buffer,
+        }
+        self.graph_outputs = self._voting.outputs | {"distinct": distinct}
 
     def estimate(
         self,

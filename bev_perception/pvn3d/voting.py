@@ -60,6 +60,13 @@ class Voting:
         keypoints, support, _ = climb(for_keypoints, self._inliers if by_centres else self.groups)
 
         self._xyz, self._votes = xyz, (for_keypoints, for_centre)
+        self.outputs = {
+            "labels": group_labels,
+            "keypoints": keypoints,
+            "centres": centre,
+            "keypoint_support": support,
+            "centre_support": centre_support,
+        }
         self._labels = program.output(group_labels)[0]
         self._modes = [program.output(modes)[0] for modes in (keypoints, centre)]
         self._support = [program.output(counts)[0] for counts in (support, centre_support)]

@@ -19,7 +19,7 @@ from bev_perception.ops.program import Program
 from bev_perception.ops.rotated_nms import rotated_nms_numpy
 from bev_perception.ops.top_k import top_k_numpy
 from test.command import bev_perception
-from test.reference import each_case
+from test.reference import FURTHER_CONFIGS, each_case
 from test.results import as_records, read_jsonl
 
 IMAGE_STAGE_LIMITS = {"float32": 1e-4, "float16": 1e-2}
@@ -69,7 +69,7 @@ def test_decoding_the_stored_head_maps(case):
             np.testing.assert_allclose(boxes[field], golden.boxes[field], rtol=0, atol=1e-4)
 
 
-@each_case("oracle")
+@each_case("oracle", slow=FURTHER_CONFIGS)
 def test_every_stage(case, engine, seeded_model):
     steps = list(case.steps())
     detector = Detector.load(seeded_model(case), len(steps[0][0].views), engine)

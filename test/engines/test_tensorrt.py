@@ -14,7 +14,7 @@ from bev_perception.errors import PerceptionError
 from test import small_models
 from test.instances import test_reference as solov2
 from test.pvn3d import golden
-from test.reference import each_case
+from test.reference import FURTHER_CONFIGS, each_case
 
 try:
     from bev_perception.engines import tensorrt_engine
@@ -77,7 +77,7 @@ def test_every_official_pose_stage_builds(case, seeded_model):
     build_every_stage(seeded_model(case))
 
 
-@each_case("oracle")
+@each_case("oracle", slow=FURTHER_CONFIGS)
 def test_every_official_stage_builds(case, seeded_model):
     build_every_stage(seeded_model(case))
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import affine_transform
 
-from bev_perception.ops.align import align
+from bev_perception.ops.align import align, save
 from bev_perception.ops.program import Program
 from test.ops.running import halves, randoms
 
@@ -31,7 +31,7 @@ def steps(random, shape, frames):
 def run_steps(gpu, sequence):
     program, (current, slots, warps) = Program(gpu), sequence[0]
     inputs = [program.constant(x) for x in (current.astype(program.real), slots, warps)]
-    stacked = align(program, *inputs, capacity=3)
+    stacked = align(program, save(program, *inputs[:2], capacity=3), *inputs[1:])
     program.prepare()
     for step in sequence:
         for buffer, values in zip(inputs, step, strict=True):

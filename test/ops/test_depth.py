@@ -34,6 +34,7 @@ def test_back_projection_is_bit_exact(device, random, size):
     depth, focal = rough_depth(random, size, 0.2), random.uniform(300, 900, (2, 2)).astype("f4")
     offsets = random.uniform(-300, 300, (*depth.shape, 2)).astype(np.float32)
     cloud, valid = run(device, back_project, [depth, offsets, focal])
+    valid = valid > 0
     np.testing.assert_array_equal(valid, np.isfinite(depth) & (depth > 0))
     for axis in range(2):
         expected = offsets[..., axis] * depth / focal[:, axis, None, None]
@@ -63,7 +64,7 @@ def test_the_filling_kernels_equal_opencv(gpu, random, size, holes):
 @given(randoms, sizes, st.sampled_from([0, 0.01, 0.6]), st.integers(1, 900))
 def test_sampling_takes_the_first_valid_pixels_of_the_order(device, random, size, share, points):
     valid, order = random.random((2, *size)) < share, random.permutation(np.prod(size)).astype("i4")
-    results = run(device, sample_pixels, [valid, order], points)
+    results = run(device, sample_pixels, [valid.astype("i4"), order], points)
     for mask, chosen, taken, distinct in zip(valid, *results, strict=True):
         first = sorted([pixel for pixel in order if mask.flat[pixel]][:points])
         assert (list(np.flatnonzero(taken)), distinct) == (first, len(first))
@@ -76,7 +77,7 @@ def test_normals_are_those_of_the_nearest_points(device, random, size, share, ne
     cloud = (rays * rough_depth(random, size, 0)[..., None]).astype(np.float32)
     present = (random.random(cloud.shape[:3]) < share) & (cloud[..., 2] > 0)
     chosen = random.integers(0, np.prod(size), (2, 25), np.int32)
-    result = run(device, normals, [cloud, present, chosen], neighbours)
+    result = run(device, normals, [cloud, present.astype("i4"), chosen], neighbours)
     for example, point in np.ndindex(chosen.shape):
         here, normal = cloud[example].reshape(-1, 3)[chosen[example, point]], result[example, point]
         others = cloud[example][present[example]].astype(float)
@@ -94,7 +95,7 @@ def test_the_normals_of_a_table_point_up(device):
     frame = table_scene.rendered(table_scene.standing(OBJECTS), (160, 120))
     rays = np.dstack([*np.indices((120, 160))[::-1], np.ones((120, 160))])
     cloud = (rays @ np.linalg.inv(frame.intrinsics).T * frame.depth.values[..., None] / 1000)[None]
-    arrays = [cloud.astype(np.float32), cloud[..., 2] > 0]
+    arrays = [cloud.astype(np.float32), (cloud[..., 2] > 0).astype("i4")]
     chosen = np.flatnonzero(arrays[1])[None, -300:].astype(np.int32)
     result = run(device, normals, [*arrays, chosen], 50)
     assert np.median(result[0] @ table_scene.OPTICAL_FROM_TABLE[:3, 2]) > 0.999

@@ -129,7 +129,7 @@ def test_from_the_frame_to_the_outputs(case, engine, seeded_model, monkeypatch):
     error = rms(outputs(tensors["logits"], tensors["offsets"])["kp_offsets"] - golden["kp_offsets"])
     print(f"99 % of normals within {np.percentile(degrees, 99):.4f}°, offsets {error:.4f} RMS")
     if case.variant == "ycb":  # That last bit also decides ties for the 50th neighbour.
-        cloud = KDTree(tensors["cloud"][tensors["valid"]])
+        cloud = KDTree(tensors["cloud"][tensors["valid"] > 0])
         degrees = degrees[np.diff(cloud.query(tensors["xyz"][0], [50, 51])[0])[:, 0] > 2e-7]
     assert len(degrees) > 10_000
     assert np.percentile(degrees, 99) < 0.05

@@ -74,6 +74,7 @@ def test_live_equals_replay(start_node, small_model, engine, tmp_path, raw):
     assert_live_equals_replay(start_node, path, **parameters)
 
 
+@pytest.mark.slow
 @each_case("bags")
 def test_live_equals_replay_on_real_images(start_node, case, engine, seeded_model):
     parameters = {"model": str(seeded_model(case)), "engine": engine, "score_threshold": 0.1}

@@ -1,0 +1,1 @@
+"""INT8 models, calibrated on a recording and checked against the float model."""
