@@ -24,6 +24,9 @@
 
     # Seconds by which the stamps of one set of images may differ. One frame period is a limit too.
     max_skew: 0.5
+    # Start on each image of staggered cameras as it arrives. On a GPU, false gives replay's boxes
+    # bit for bit, and true gives them sooner and to within FP16 rounding.
+    head_start: true
 
     # The vehicle's frame. Empty: base_link, or what carries the cameras.
     base_frame: ""

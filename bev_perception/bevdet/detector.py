@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from bev_perception.arrays import Array
-from bev_perception.bevdet.config import BevDetConfig, read_config
+from bev_perception.bevdet.config import read_config
 from bev_perception.bevdet.detections import Detections
-from bev_perception.bevdet.geometry import CAMERA_DESCRIPTOR_SIZE, RigGeometry, saved_from_current
+from bev_perception.bevdet.geometry import saved_from_current
+from bev_perception.bevdet.head_start import HeadStart
 from bev_perception.bevdet.history import Choice, History
+from bev_perception.bevdet.image_stage import ImageStage, Staged
 from bev_perception.bevdet.settings import SCORE_THRESHOLD
 from bev_perception.engines.engine import Engine, EngineName, add_stage, with_engine
 from bev_perception.engines.model_folder import ModelFolder
@@ -18,11 +19,10 @@ from bev_perception.errors import InputError
 from bev_perception.ops.align import align, save
 from bev_perception.ops.decode import decode
 from bev_perception.ops.lift_pool import lift_pool
-from bev_perception.ops.preprocess import Preprocess
 from bev_perception.ops.program import Program
 from bev_perception.ops.rotated_nms import rotated_nms
 from bev_perception.ops.top_k import top_k
-from bev_perception.sensors.frame import Frame
+from bev_perception.sensors.frame import Frame, View
 
 _OUTSIDE_THE_GRID = 0, 0, 0, -2
 """Where a camera that gave no image is lifted to."""
@@ -30,41 +30,37 @@ _OUTSIDE_THE_GRID = 0, 0, 0, -2
 
 class Inputs(NamedTuple):
     frame: Frame
-    images: Array
-    descriptors: Array
-    cell_from_frustum: Array
+    staged: Staged | None
+    """None if a head start has seen to the images."""
 
 
 class Detector:
     """Give it the frames of one rig in order, from one thread at a time."""
 
     @classmethod
-    def load(cls, model: Path | str, cameras: int, engine: str = "auto") -> "Detector":
+    def load(
+        cls, model: Path | str, cameras: int, engine: str = "auto", *, head_start: bool = False
+    ) -> "Detector":
+        """`head_start` builds what `begin` needs."""
         folder = ModelFolder(model)
-        config = read_config(folder)
-        return with_engine(EngineName(engine), lambda chosen: cls(folder, config, chosen, cameras))
+        read_config(folder)  # Its faults are no engine's.
+        return with_engine(EngineName(engine), lambda e: cls(folder, e, cameras, head_start))
 
-    def __init__(
-        self, model: ModelFolder, config: BevDetConfig, engine: Engine, cameras: int
-    ) -> None:
-        self.config, self.engine, self.cameras = config, engine, cameras
+    def __init__(self, model: ModelFolder, engine: Engine, cameras: int, head_start: bool) -> None:
+        self.config, self.engine, self.cameras = (config := read_config(model)), engine, cameras
         self.history = History(config.past_frames, config.frame_interval)
+        self._images, self._head_start = ImageStage(model, config, engine, cameras), None
+        if head_start and cameras > 1:
+            self._head_start = HeadStart(engine, ImageStage(model, config, engine, 1), self._images)
+
+        # A second program, so that the host works out its inputs while the first one runs.
         self._program = program = Program(engine.gpu)
         grid, frames = config.grid, 1 + config.past_frames
-
-        self._descriptors = program.input((cameras, CAMERA_DESCRIPTOR_SIZE), np.float32)
         self._cell_from_frustum = program.input((cameras, 3, 4), np.float32)
         self._slots = program.input((frames,), np.int32)
         self._saved_from_current = program.input((frames, 2, 3), np.float32)
         self._logit_floor = program.input((1,), np.float32)
-        self._preprocess = Preprocess(
-            program, cameras, config.input_size, config.bgr_mean, config.bgr_std
-        )
-
-        inputs = {"images": self._preprocess.output}
-        if config.camera_aware:
-            inputs["descriptors"] = self._descriptors.buffer
-        depth_logits, context = add_stage(program, engine, model.stage("image"), **inputs)
+        depth_logits, context = self._images.outputs
         pooled = current = stacked = lift_pool(
             program,
             depth_logits,
@@ -87,7 +83,7 @@ class Detector:
         program.prepare()
 
         self.tensors = {
-            "images": self._preprocess.output,
+            "images": self._images.inputs["images"],
             "depth_logits": depth_logits,
             "context": context,
             "pooled": pooled,
@@ -97,7 +93,7 @@ class Detector:
             "regression": regression,
         }
         """The last frame's intermediate results, channels last, for `Program.read`."""
-        self.graph_inputs = inputs | {
+        self.graph_inputs = self._images.inputs | {
             "cell_from_frustum": self._cell_from_frustum.buffer,
             "logit_floor": self._logit_floor.buffer,
         }
@@ -110,24 +106,27 @@ class Detector:
         """In the frame's base, which must be on the ground."""
         return self.infer(self.prepare(frame), score_threshold)
 
+    def begin(self, frame: Frame) -> None:
+        """Start on the views that have come of a frame. `detect` redoes any that then differs."""
+        if self._head_start:
+            self._head_start.begin(self._views(frame))
+
     def prepare(self, frame: Frame, bank: int = 0) -> Inputs:
         """Decode and upload. With a bank other than 0, another thread may `infer` meanwhile."""
-        views = frame.present
-        if len(frame.views) != self.cameras or not views:
-            raise InputError(f"{len(views)} images given to a detector of {self.cameras}")
-        geometry = RigGeometry(views.values(), self.config)
-        images = {c: (views[c].image, crop) for c, crop in zip(views, geometry.crops, strict=True)}
-        staged = self._preprocess.stage(images, bank)
-        return Inputs(frame, staged, geometry.descriptors(), geometry.cell_from_frustum())
+        views = self._views(frame)
+        if self._head_start and self._head_start.finish(views):
+            return Inputs(frame, None)
+        return Inputs(frame, self._images.stage(views, bank))
 
     def infer(self, inputs: Inputs, score_threshold: float) -> Detections:
-        frame, present = inputs.frame, list(inputs.frame.present)
+        frame, views = inputs.frame, inputs.frame.present
         if self.engine.gpu:
             self.engine.gpu.activate()
-        self._preprocess.load(inputs.images)
-        self._descriptors.host[present] = inputs.descriptors
+        if inputs.staged:
+            self._images.launch(inputs.staged)
+        geometry = self._images.geometry(views)
         self._cell_from_frustum.host[:] = _OUTSIDE_THE_GRID
-        self._cell_from_frustum.host[present] = inputs.cell_from_frustum
+        self._cell_from_frustum.host[list(views)] = geometry.cell_from_frustum()
         self._logit_floor.host[:] = logit(score_threshold)
         choice = self._choose_history(frame)
         self._program.run()
@@ -135,6 +134,11 @@ class Detector:
         boxes["velocity"] *= choice.speed_factor
         velocity_known = choice.shows_motion or not self.config.past_frames
         return Detections(frame.stamp_ns, frame.frame_id, classes, boxes, velocity_known)
+
+    def _views(self, frame: Frame) -> dict[int, View]:
+        if len(frame.views) != self.cameras or not frame.present:
+            raise InputError(f"{len(frame.present)} images given to a detector of {self.cameras}")
+        return frame.present
 
     def _choose_history(self, frame: Frame) -> Choice:
         choice = self.history.advance(

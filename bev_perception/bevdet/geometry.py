@@ -1,6 +1,6 @@
 """The small matrices that each frame gives the network and the operators, in float64."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -16,11 +16,14 @@ _DESCRIBED_IMAGE = 1600, 900
 
 
 class RigGeometry:
-    def __init__(self, views: Collection[View], config: BevDetConfig) -> None:
+    def __init__(
+        self, views: Collection[View], config: BevDetConfig, crops: Sequence[Crop] = ()
+    ) -> None:
+        """`crops` saves finding them again."""
         self._config = config
         self._intrinsics = np.array([view.intrinsics for view in views])
         self._base_from_camera = np.array([view.base_from_camera for view in views])
-        self.crops = [crop_for(view, config) for view in views]
+        self.crops = crops or [crop_for(view, config) for view in views]
         self._input_from_image = np.array([crop.input_from_image for crop in self.crops])
 
     def descriptors(self) -> Array:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from time import perf_counter
 from typing import NamedTuple
 
@@ -58,10 +59,15 @@ class Pipeline:
         prepared = self.prepare(frame)
         return prepared and self.finish(self.infer(prepared, score_threshold))
 
+    def begin(self, preview: Frame) -> None:
+        """A bad image is left for its whole set to report."""
+        with suppress(ImageError):
+            self.detector.begin(preview.grounded(self._base_height(preview)))
+
     def prepare(self, frame: Frame, bank: int = 0) -> Prepared | None:
         start = perf_counter()
         self._compare_with_training(frame)
-        height = self._assumed_height if frame.base_height is None else frame.base_height
+        height = self._base_height(frame)
         while frame.present:
             try:
                 inputs = self.detector.prepare(frame.grounded(height), bank)
@@ -85,6 +91,9 @@ class Pipeline:
         placed = found.seen_from(*frame.output) if frame.output else found
         self._ledger.publish_set(list(frame.present))
         return Outcome(frame, found, placed, seconds + perf_counter() - start)
+
+    def _base_height(self, frame: Frame) -> float:
+        return self._assumed_height if frame.base_height is None else frame.base_height
 
     def _compare_with_training(self, frame: Frame) -> None:
         """When a camera is first seen."""

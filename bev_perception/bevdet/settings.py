@@ -14,3 +14,6 @@ class BevDetSettings(ModelSettings, RigSettings):
     score_threshold: float = Field(
         default=SCORE_THRESHOLD, ge=0, le=1, description="Boxes must score above this."
     )
+    head_start: bool = Field(
+        default=True, description="Start on each image of staggered cameras as it arrives."
+    )

@@ -56,7 +56,10 @@ def doctor(
             parameters |= survey.parameters()
     if folder:
         cameras = len(parameters.get("image_topics", range(6)))
-        chosen = Detector.load(settings.model, cameras, settings.engine).engine.name
+        detector = Detector.load(
+            settings.model, cameras, settings.engine, head_start=settings.head_start
+        )
+        chosen = detector.engine.name
         _report(
             [Finding("ok", "Model", f"{folder.metadata.name} passed its self-check on {chosen}")]
         )

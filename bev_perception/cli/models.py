@@ -53,7 +53,7 @@ def build(
             for batch in {1, detector.batch}:
                 detector.built(typed_size(size), batch)
         case _:
-            Detector.load(model, cameras, settings.engine)
+            Detector.load(model, cameras, settings.engine, head_start=settings.head_start)
     logger.info("%s passed its self-check", model)
 
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import torch
 
 from bev_perception.engines.gpu_graph import Layout, gpu_graph
+from bev_perception.engines.lanes import LANES
 from bev_perception.engines.model_folder import Stage
 from bev_perception.engines.torch_graph import TorchGraph
 from bev_perception.engines.torch_kernels import Kernels
@@ -21,8 +22,9 @@ class TorchEngine:
         if not torch.cuda.is_available():
             raise PerceptionError(f"PyTorch {torch.__version__} cannot use this GPU")
         self.gpu: Gpu | None = gpu
-        self._kernels = Kernels(gpu)
-        self._stream = torch.cuda.ExternalStream(gpu.stream_handle, device=0)
+        self._kernels = Kernels(Gpu())
+        own = torch.cuda.ExternalStream(gpu.stream_handle, device=0)
+        self._streams = [own, *(torch.cuda.Stream(0) for _ in range(1, LANES))]
         # The CUDA graph keeps the addresses of temporaries, so no other tensor may reuse them.
         self._temporaries = torch.cuda.MemPool()
 
@@ -43,6 +45,7 @@ class TorchEngine:
                 gpu_graph(stage, Layout.of(inputs, outputs)).graph, "cuda:0", self._kernels
             )
             graph(sources, targets)  # cuDNN and cuBLAS set themselves up outside the pool.
+        graph.spread_over(self._streams)
         torch.cuda.empty_cache()
 
         def run() -> None:
@@ -55,5 +58,5 @@ class TorchEngine:
     def _running(self) -> Iterator[None]:
         # What is in FP32 is so for its precision.
         exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
-        with torch.cuda.stream(self._stream), exact:
+        with torch.cuda.stream(self._streams[0]), exact:
             yield

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 if TYPE_CHECKING:
     from bev_perception.ops.gpu import Gpu, Plugin
 
 _GROUPS, _THREADS, _MOST_BLOCKS = 32, 256, 256
+_STEM_TILE = 7, 8
 
 
 class Address(NamedTuple):
@@ -22,12 +24,19 @@ def kernel_arguments(*arguments: Any) -> list[Any]:
     return [Address(each.data_ptr()) if torch.is_tensor(each) else each for each in arguments]
 
 
+def stem_weights(weight: Tensor) -> Tensor:
+    """[64, 3, 7, 7], in the order in which the lanes of stem.cu take them."""
+    rows = functional.pad(weight.permute(0, 2, 3, 1).flatten(2), (1, 0))
+    values = functional.pad(rows.flatten(1), (0, 6)).view(8, 8, 10, 2, 4, 2)
+    return values.permute(2, 0, 1, 4, 3, 5).contiguous()
+
+
 class Kernels:
-    """Maps are [batch, channel, row, column] to PyTorch, which must be on the GPU's stream."""
+    """Maps are [batch, channel, row, column] to PyTorch, whose current stream `gpu` takes on."""
 
     def __init__(self, gpu: Gpu | None) -> None:
         self._gpu = gpu
-        self._plugins: dict[torch.dtype, Plugin] = {}
+        self._plugins: dict[tuple[str, torch.dtype], Plugin] = {}
 
     def suit(self, x: Tensor) -> bool:
         packed = x.is_contiguous(memory_format=torch.channels_last)
@@ -49,9 +58,7 @@ class Kernels:
     def enlarge(self, x: Tensor, factors: list[float], mode: str, corners: bool) -> Tensor:
         (height, width), nearest = x.shape[2:], mode == "nearest"
         if not self.suit(x):
-            resized = torch.nn.functional.interpolate(
-                x, None, factors, mode, None if nearest else corners
-            )
+            resized = functional.interpolate(x, None, factors, mode, None if nearest else corners)
             return resized.contiguous(memory_format=torch.channels_last)  # 1x1 has no layout.
         size = round(width * factors[1]), round(height * factors[0])
         pairs = zip((width, height), size, strict=True)
@@ -63,6 +70,18 @@ class Kernels:
         if not self.suit(x) or window != ([3, 3], [2, 2], [1, 1], [1, 1]):
             return torch.max_pool2d(x, *window)
         return self._map("max_pool", x, (ceil(x.shape[3] / 2), ceil(x.shape[2] / 2)))
+
+    def stem(self, x: Tensor, weights: Tensor, bias: Tensor) -> Tensor | None:
+        """None if the kernel does not suit the images."""
+        batch, _, height, width = x.shape
+        packed = x.is_contiguous(memory_format=torch.channels_last)
+        if not (self._gpu and packed and x.dtype == torch.float16 and width % 2 == 0):
+            return None
+        result = x.new_empty((batch, ceil(height / 4), ceil(width / 4), 64))
+        blocks = ceil(result.shape[2] / _STEM_TILE[0]), ceil(result.shape[1] / _STEM_TILE[1]), batch
+        arguments = kernel_arguments(x, width, height, weights, bias, result)
+        self._plugin(x, "stem").step("stem", blocks, _THREADS, *arguments)()
+        return result.permute(0, 3, 1, 2)
 
     def add_bias(self, x: Tensor, bias: Tensor, out: Tensor | None = None) -> Tensor:
         """In place, or into `out`, which is [batch, row, column, channel]."""
@@ -80,9 +99,10 @@ class Kernels:
         self._plugin(x).over(name, result[0].numel() // 8, batch, *arguments)()
         return result.permute(0, 3, 1, 2)
 
-    def _plugin(self, x: Tensor) -> Plugin:
+    def _plugin(self, x: Tensor, name: str = "dense") -> Plugin:
         assert self._gpu
-        if x.dtype not in self._plugins:
+        self._gpu.use_stream(torch.cuda.current_stream().cuda_stream)
+        if (name, x.dtype) not in self._plugins:
             exact = int(x.dtype == torch.float32)
-            self._plugins[x.dtype] = self._gpu.plugin("dense", FULL_PRECISION=exact)
-        return self._plugins[x.dtype]
+            self._plugins[name, x.dtype] = self._gpu.plugin(name, FULL_PRECISION=exact)
+        return self._plugins[name, x.dtype]

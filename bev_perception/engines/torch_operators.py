@@ -38,7 +38,7 @@ def operator(op_type: str, attributes: Attributes, kernels: Kernels) -> Callable
         case "MatMul":
             return lambda a, b, out=None: torch.matmul(a, b, out=out)
         case "MaxPool":
-            stride, padding, dilation, _ = _window(attributes)
+            stride, padding, dilation, _ = window(attributes)
             return lambda x: kernels.max_pool(
                 x, attributes["kernel_shape"], stride, padding, dilation
             )
@@ -66,17 +66,17 @@ def operator(op_type: str, attributes: Attributes, kernels: Kernels) -> Callable
 
 
 def convolve_add_relu(attributes: Attributes) -> Callable[..., Tensor]:
-    window = _window(attributes)
+    settings = window(attributes)
 
     def run(x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | None) -> Tensor:
         if not x.is_cuda:
-            plain = torch.conv2d(x, weight, bias, *window)
+            plain = torch.conv2d(x, weight, bias, *settings)
             return torch.relu(plain if residual is None else plain + residual)
         if residual is not None and residual.numel() == len(weight):
             bias, residual = residual.flatten() if bias is None else bias + residual.flatten(), None
         if residual is None:
-            return torch.cudnn_convolution_relu(x, weight, bias, *window)
-        return torch.cudnn_convolution_add_relu(x, weight, residual, 1, bias, *window)
+            return torch.cudnn_convolution_relu(x, weight, bias, *settings)
+        return torch.cudnn_convolution_add_relu(x, weight, residual, 1, bias, *settings)
 
     return run
 
@@ -91,9 +91,9 @@ def _convolve(
 ) -> Tensor:
     """`out` is [batch, row, column, channel], and is used if that saves a pass."""
     if bias is None:
-        return torch.conv2d(x, weight, None, *_window(attributes))
-    if weight.shape[2:] != (1, 1) or _window(attributes) != _window({}):
-        return kernels.add_bias(torch.conv2d(x, weight, None, *_window(attributes)), bias, out)
+        return torch.conv2d(x, weight, None, *window(attributes))
+    if weight.shape[2:] != (1, 1) or window(attributes) != window({}):
+        return kernels.add_bias(torch.conv2d(x, weight, None, *window(attributes)), bias, out)
     # A matrix product adds the bias for free.
     pixels, rows = x.permute(0, 2, 3, 1), None if out is None else out.flatten(0, 2)
     product = torch.addmm(bias, pixels.flatten(0, 2), weight.flatten(1).T, out=rows)
@@ -105,7 +105,7 @@ def _maximum(x: Tensor, axes: list[int]) -> Tensor:
     return x.permute(0, 2, 3, 1).amax([axis - 1 for axis in axes], True).permute(0, 3, 1, 2)
 
 
-def _window(attributes: Attributes) -> tuple[list[int], list[int], list[int], int]:
+def window(attributes: Attributes) -> tuple[list[int], list[int], list[int], int]:
     """Stride, padding, dilation and groups."""
     return (
         attributes.get("strides", [1, 1]),

@@ -46,11 +46,12 @@ class DeviceArray:
         data = self.pointer, False
         return {"shape": self.shape, "typestr": self.dtype.str, "data": data, "version": 3}
 
-    def viewed_as(self, shape: tuple[int, ...]) -> DeviceArray:
-        """The start of the same memory."""
+    def viewed_as(self, shape: tuple[int, ...], dtype: DTypeLike, offset: int = 0) -> DeviceArray:
+        """The same memory, from that many bytes on."""
         view = copy.copy(self)
-        view.shape, view.nbytes, view._owner = shape, math.prod(shape) * self.dtype.itemsize, self
-        assert view.nbytes <= self.nbytes
+        view.shape, view.dtype, view._owner = shape, np.dtype(dtype), self
+        view.nbytes, view.pointer = math.prod(shape) * view.dtype.itemsize, self.pointer + offset
+        assert offset + view.nbytes <= self.nbytes
         return view
 
     def upload(self, host: Array) -> None:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Buffer: TypeAlias = "Array | DeviceArray"
 Step: TypeAlias = Callable[[], object]
+_PAGE, _ALIGNMENT = 8192, 256
+"""Small inputs share one copy, since each would delay the first kernel by some microseconds."""
 
 
 class Input(NamedTuple):
@@ -33,6 +35,8 @@ class Program:
         """The type of feature maps."""
         self._steps: list[Step] = []
         self._graph: Step | None = None
+        self._page: tuple[Array, DeviceArray] | None = None
+        self._page_used = 0
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Buffer:
         return self.gpu.zeros(shape, dtype) if self.gpu else np.zeros(shape, dtype)
@@ -48,9 +52,14 @@ class Program:
         if not (gpu := self.gpu):
             array = np.zeros(shape, dtype)
             return Input(array, array)
-        host, buffer = gpu.pinned(shape, dtype), gpu.zeros(shape, dtype)
-        self.add(lambda: buffer.upload(host))
-        return Input(host, buffer)
+        size, start = prod(shape) * np.dtype(dtype).itemsize, self._page_used
+        if not self._page or start + size > len(self._page[0]):
+            length, start = max(size, _PAGE), 0
+            self._page = host, page = gpu.pinned((length,), "u1"), gpu.zeros((length,), "u1")
+            self.add(lambda: page.upload(host))
+        self._page_used = start + size + -size % _ALIGNMENT
+        values = self._page[0][start : start + size].view(dtype).reshape(shape)
+        return Input(values, self._page[1].viewed_as(shape, dtype, start))
 
     def output(self, buffer: Buffer) -> Array:
         """A host array that each run overwrites with the buffer's content."""
@@ -134,7 +143,7 @@ class Program:
         """The start of its memory, in another shape."""
         if isinstance(buffer, np.ndarray):
             return buffer.reshape(-1)[: prod(shape)].reshape(shape)
-        return buffer.viewed_as(shape)
+        return buffer.viewed_as(shape, buffer.dtype)
 
     @staticmethod
     def copy(source: Buffer, target: Buffer, first_row: int) -> None:

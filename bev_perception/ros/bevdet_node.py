@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Sequence
+from functools import partial
 from importlib.util import find_spec
 
 from bev_perception.bevdet.detections import Detections
@@ -37,7 +38,9 @@ class BevDetJob(CameraJob[Frame, Detections]):
 
     def __init__(self, node: ManagedNode[BevDetSettings], settings: BevDetSettings) -> None:
         self._rig = rig = Rig(settings.camera_topics(), settings, live=True)
-        detector = Detector.load(settings.model, len(rig.topics), settings.engine)
+        detector = Detector.load(
+            settings.model, len(rig.topics), settings.engine, head_start=settings.head_start
+        )
         self._pipeline, self._history = Pipeline(detector, rig.ledger, rig.topics), "empty"
         super().__init__(node, settings, rig, detector.engine.name)
         if find_spec("autoware_perception_msgs"):
@@ -53,6 +56,10 @@ class BevDetJob(CameraJob[Frame, Detections]):
         known = "known" if outcome.detections.velocity_known else "unknown"
         self._history = f"{len(self._pipeline.detector.history)} frames, velocities {known}"
         return {0: outcome.detections}
+
+    def _look_ahead(self) -> None:
+        if self._settings.head_start and (preview := self._rig.preview()):
+            self._worker.in_spare_time(partial(self._pipeline.begin, preview))
 
     def _state(self) -> tuple[Sequence[str], dict[str, object]]:
         return self._pipeline.warnings, {"history": self._history, "tf": self._rig.tf_state}

@@ -27,7 +27,7 @@ class CameraJob(Generic[AnyFrame, Result]):
         self._diagnostics = Diagnostics(streams, engine)
         self._outputs: list[tuple[int, Any, Callable[[Result, New], Any]]] = []
         self._worker = NewestWorker(self._work, on_failure=node.report_now)
-        self._inputs = CameraSubscriptions(node, streams, self._submit)
+        self._inputs = CameraSubscriptions(node, streams, self._submit, self._look_ahead)
 
     def change(self, settings: Any) -> None:
         self._settings = settings
@@ -63,6 +63,9 @@ class CameraJob(Generic[AnyFrame, Result]):
     def _lane(self, frame: AnyFrame) -> int:
         """Each lane has topics of its own, and its frames replace only each other."""
         return 0
+
+    def _look_ahead(self) -> None:
+        """After each message, on the executor's thread."""
 
     def _state(self) -> tuple[Sequence[str], dict[str, object]]:
         """Lasting warnings, and values for the diagnostics."""

@@ -21,10 +21,15 @@ class CameraSubscriptions(Generic[AnyFrame]):
     """Calibration and TF are taken from the start, since they may be sent only once."""
 
     def __init__(
-        self, node: Node, streams: Streams[AnyFrame], on_frame: Callable[[AnyFrame, float], None]
+        self,
+        node: Node,
+        streams: Streams[AnyFrame],
+        on_frame: Callable[[AnyFrame, float], None],
+        after_message: Callable[[], None],
     ) -> None:
         """`on_frame` also gets the monotonic time at which the frame's first image arrived."""
         self._node, self._streams, self._on_frame = node, streams, on_frame
+        self._after_message = after_message
         self.last_arrivals: dict[int, float] = {}
         """By camera."""
         self._arrivals: dict[int, float] = {}
@@ -98,5 +103,6 @@ class CameraSubscriptions(Generic[AnyFrame]):
         def receive(message: Any) -> None:
             add(message)
             self._deliver()
+            self._after_message()
 
         return Subscription(self._node, kind, topic, receive, policies, depth)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Generic, TypeVar
 
 Job = TypeVar("Job")
@@ -16,6 +17,7 @@ class NewestWorker(Generic[Job]):
         self._work, self._on_failure = work, on_failure
         self._changed = threading.Condition()
         self._waiting: dict[int, Job] = {}
+        self._spare: Callable[[], None] | None = None
         self._stopping = False
         self.failure: Exception | None = None
 
@@ -28,28 +30,39 @@ class NewestWorker(Generic[Job]):
         """Returns whether an older job was dropped."""
         with self._changed:
             dropped, self._waiting[lane] = lane in self._waiting, job
+            self._spare = None
             self._changed.notify()
         return dropped
+
+    def in_spare_time(self, task: Callable[[], None]) -> None:
+        """Once no job waits. A later job or task takes its place."""
+        with self._changed:
+            self._spare = task
+            self._changed.notify()
 
     def stop(self) -> int:
         """Finish the jobs in hand. Returns how many waiting ones were dropped."""
         with self._changed:
-            dropped, self._waiting, self._stopping = len(self._waiting), {}, True
+            dropped, self._waiting = len(self._waiting), {}
+            self._spare, self._stopping = None, True
             self._changed.notify()
         self._thread.join()
         return dropped
 
     def _run(self) -> None:
-        while jobs := self._take():
+        while task := self._take():
             try:
-                self._work(jobs)
+                task()
             except Exception as error:
                 self.failure = error
                 self._on_failure()
                 return
 
-    def _take(self) -> dict[int, Job]:
+    def _take(self) -> Callable[[], None] | None:
         with self._changed:
-            self._changed.wait_for(lambda: self._stopping or self._waiting)
-            jobs, self._waiting = self._waiting, {}
-            return jobs
+            self._changed.wait_for(lambda: self._stopping or self._waiting or self._spare)
+            if self._waiting:
+                jobs, self._waiting = self._waiting, {}
+                return partial(self._work, jobs)
+            task, self._spare = self._spare, None
+            return task

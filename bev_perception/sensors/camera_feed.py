@@ -26,6 +26,7 @@ class CameraFeed:
     def __init__(self, topics: CameraTopics) -> None:
         self.topics = topics
         self._calibrations: deque[_Calibration] = deque(maxlen=4)
+        self._last: tuple[Any, Camera, Image] | None = None
 
     @property
     def has_info(self) -> bool:
@@ -57,8 +58,12 @@ class CameraFeed:
         return camera
 
     def image(self, message: Any, camera: Camera) -> Image:
-        stored = image_from_message(message, self.topics.image, camera.size)
-        return DistortedImage(stored, camera.lens) if camera.lens else stored
+        """Asked again, it gives the same object, by which a head start knows its work."""
+        if not (self._last and self._last[0] is message and self._last[1] is camera):
+            stored = image_from_message(message, self.topics.image, camera.size)
+            image = DistortedImage(stored, camera.lens) if camera.lens else stored
+            self._last = message, camera, image
+        return self._last[2]
 
 
 def _content(info: Any) -> object:

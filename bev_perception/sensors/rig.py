@@ -1,6 +1,7 @@
 """The streams of a camera rig, whose frames are placed by TF."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from bev_perception.arrays import Transform
 from bev_perception.errors import InputError
@@ -9,6 +10,7 @@ from bev_perception.sensors.frame import Frame, View
 from bev_perception.sensors.placement import Placement
 from bev_perception.sensors.poses import inverse
 from bev_perception.sensors.settings import RigSettings
+from bev_perception.sensors.stamps import SECOND
 from bev_perception.sensors.streams import NotYetError, Streams
 from bev_perception.sensors.synchroniser import ImageSet
 from bev_perception.sensors.topics import CameraTopics
@@ -18,6 +20,8 @@ from bev_perception.sensors.transform_tree import (
     TransformTree,
 )
 
+_STAGGERED = SECOND // 100
+"""Exposures that are closer together arrive together, and one batch of them is quicker."""
 _Mounted = tuple[str, dict[int, View], dict[int, InputError]]
 """The base frame, the views as if it stood still, and why each other image is refused."""
 
@@ -32,6 +36,27 @@ class Rig(Streams[Frame]):
         self._starting = True
         self._mounted: tuple[ImageSet, _Mounted] | None = None
         """Of the first waiting set, which may be tried many times before its poses come."""
+        self._previewed: list[int] = []
+
+    def preview(self) -> Frame | None:
+        """What has come of a staggered set that is not yet whole, if that is more than before."""
+        images = {c: head for c, head in self.synchroniser.heads.items() if head.item is not None}
+        stamps = [image.stamp for image in images.values()]
+        if self.skew_ns < _STAGGERED or self._waiting or stamps in ([], self._previewed):
+            return None
+        base, views, faults = self._mounted_views(images, patient=False)
+        if faults:
+            return None
+        assert self.tree
+        try:
+            odom = self.placement.odom_frame(base)
+            poses = [self.tree.lookup(odom, base, stamp) for stamp in stamps]
+        except TransformPendingError:
+            return None
+        except TransformError:
+            poses = []
+        self._previewed = stamps
+        return self._frame(base, views, stamps, poses)
 
     def _drop_waiting(self, reason: str) -> None:
         super()._drop_waiting(reason)
@@ -55,18 +80,24 @@ class Rig(Streams[Frame]):
         poses = self._ego_poses(base, stamps, patient)
         self._drop_images(faults)  # Not sooner: a set that waits is assembled again.
 
-        odom_from_base = poses[stamps.index(stamp)] if poses else None
-        if odom_from_base is not None:
-            base_from_odom = inverse(odom_from_base)
+        self.skew_ns = max(stamps) - stamp
+        self._starting, self._mounted = False, None
+        return replace(self._frame(base, views, stamps, poses), output=output)
+
+    def _frame(
+        self, base: str, views: dict[int, View], stamps: list[int], poses: list[Transform]
+    ) -> Frame:
+        """Each view has a stamp, and unless none has, a pose."""
+        stamp, odom_from_base = min(stamps), None
+        slots = [views.get(camera) for camera in range(len(self.topics))]
+        if poses:
+            base_from_odom = inverse(odom_from_base := poses[stamps.index(stamp)])
             for (camera, view), pose in zip(views.items(), poses, strict=True):
                 moved = base_from_odom @ pose @ view.base_from_camera
-                views[camera] = View(view.image, view.intrinsics, moved)
-        self.skew_ns = max(stamps) - stamp
-        slots = [views.get(camera) for camera in range(len(self.topics))]
+                slots[camera] = View(view.image, view.intrinsics, moved)
         since, height = self.placement.odometry.since_ns, self.placement.base_height(base, stamp)
         odom = self.placement.odom_frame(base) if poses else ""
-        self._starting, self._mounted = False, None
-        return Frame(stamp, base, slots, odom_from_base, since, height, output, odom)
+        return Frame(stamp, base, slots, odom_from_base, since, height, None, odom)
 
     def _drop_images(self, faults: dict[int, InputError]) -> None:
         for camera, fault in faults.items():

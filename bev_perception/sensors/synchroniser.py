@@ -38,6 +38,11 @@ class Synchroniser:
         """The latest stamp of any camera."""
         return max(queue.latest or 0 for queue in self._queues)
 
+    @property
+    def heads(self) -> ImageSet:
+        """Each camera's oldest waiting entry. That of a lost image has no item."""
+        return {camera: q.entries[0] for camera, q in enumerate(self._queues) if q.entries}
+
     def add(self, camera: int, stamp: int, item: object) -> bool:
         """Returns whether time has stepped back, in which case older images are gone."""
         queue = self._queues[camera]
@@ -57,7 +62,7 @@ class Synchroniser:
 
     def sets(self, *, last: bool = False) -> Iterator[ImageSet]:
         """Those that are ready. With `last`, no more images will come."""
-        while heads := {c: q.entries[0] for c, q in enumerate(self._queues) if q.entries}:
+        while heads := self.heads:
             earliest = min(heads, key=lambda camera: heads[camera].stamp)
             start = heads[earliest].stamp
             waited = self.front - start

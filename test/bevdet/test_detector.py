@@ -7,6 +7,7 @@ from bev_perception.benchmark.agreement import recovered
 from bev_perception.benchmark.bevdet_baseline import Baseline
 from bev_perception.benchmark.stand_ins import made_frame
 from bev_perception.bevdet.detector import Detector
+from bev_perception.bevdet.image_stage import ImageStage
 from bev_perception.errors import InputError
 from bev_perception.sensors.image import CompressedImage
 from test import small_models
@@ -70,6 +71,34 @@ def test_a_refused_frame_leaves_no_trace(small_model, engine):
     assert detector.detect(second, 0.05).array.tobytes() == expected.tobytes()
 
 
+def test_a_head_start_is_used_only_for_views_that_stay_the_same(small_model, engine, monkeypatch):
+    plain = Detector.load(small_model(), 3, engine)
+    detector, batches = Detector.load(small_model(), 3, engine, head_start=True), []
+    launch = ImageStage.launch
+    monkeypatch.setattr(
+        ImageStage, "launch", lambda own, x: (batches.append(len(x.images)), launch(own, x))
+    )
+    a, b, c, d, e = frames = list(Drive(sets=5).frames())
+    tilted = replace(c.views[0], base_from_camera=c.views[1].base_from_camera)
+    previews_and_batches = [
+        ([a.without(0).without(1), a.without(0)], [1, 1, 1]),
+        ([b.without(0).without(1)], [1, 3]),
+        ([replace(c, views=[tilted, *c.views[1:]])], [1, 1, 1, 1]),
+        ([replace(d, views=[replace(v, image=e.views[0].image) for v in d.views])], [1, 1, 1, 3]),
+        ([], [3]),
+    ]
+    for frame, (previews, expected_batches) in zip(frames, previews_and_batches, strict=True):
+        expected = plain.detect(frame, 0.05).array
+        batches.clear()
+        for preview in previews:
+            detector.begin(preview)
+        actual = detector.detect(frame, 0.05).array
+        assert batches == expected_batches
+        assert len(expected) > 10
+        assert min(recovered(expected, actual), recovered(actual, expected)) >= 0.9
+        assert engine != "onnxruntime" or actual.tobytes() == expected.tobytes()
+
+
 def test_thresholds_at_the_ends_of_their_range(small_model, engine):
     detector, frame = Detector.load(small_model(), 6, engine), made_frame(0, RIGS["six"])
     everything, some, nothing = (detector.detect(frame, threshold) for threshold in (0, 0.12, 1))
@@ -78,7 +107,7 @@ def test_thresholds_at_the_ends_of_their_range(small_model, engine):
 
 
 @pytest.mark.gpu
-def test_a_frame_is_one_graph_and_allocates_nothing(gpu, small_model, engine, monkeypatch):
+def test_a_frame_is_two_graphs_and_allocates_nothing(gpu, small_model, engine, monkeypatch):
     if engine == "onnxruntime":
         pytest.skip("runs on the CPU")
     from cuda.bindings import driver
@@ -95,4 +124,4 @@ def test_a_frame_is_one_graph_and_allocates_nothing(gpu, small_model, engine, mo
         monkeypatch.setattr(driver, name, counted(name, getattr(driver, name)))
     for frame in frames:
         detector.detect(frame)
-    assert calls == ["cuGraphLaunch", "cuStreamSynchronize"] * len(frames)
+    assert calls == ["cuGraphLaunch", "cuGraphLaunch", "cuStreamSynchronize"] * len(frames)

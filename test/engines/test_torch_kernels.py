@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bev_perception.engines.torch_kernels import Kernels
+from bev_perception.engines.torch_kernels import Kernels, stem_weights
 
 LAYERS = {
     "norm": lambda kernels, x, w, b: kernels.group_norm_relu(x, w, b),
@@ -33,3 +33,18 @@ def test_each_kernel_equals_pytorch(gpu, layer, channels, height, width, dtype):
         ours = LAYERS[layer](Kernels(gpu), *inputs)
         expected = LAYERS[layer](Kernels(None), *(each.float() for each in inputs))
         torch.testing.assert_close(ours.float(), expected, rtol=torch.finfo(dtype).eps, atol=2e-4)
+
+
+@pytest.mark.gpu
+@given(st.integers(1, 3), st.integers(2, 140), st.integers(1, 70))
+def test_the_stem_equals_its_three_layers(gpu, batch, height, half_width):
+    if not torch.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+    torch.manual_seed(height)
+    x = torch.randn(batch, height, 2 * half_width, 3).half().permute(0, 3, 1, 2)
+    weight, bias = (torch.randn(64, 3, 7, 7) / 12).half(), torch.randn(64).half()
+    convolved = torch.conv2d(x.float(), weight.float(), bias.float(), 2, 3)
+    with torch.cuda.stream(torch.cuda.ExternalStream(gpu.stream_handle)):
+        ours = Kernels(gpu).stem(x.cuda(), stem_weights(weight).cuda(), bias.cuda()).cpu()
+    expected = torch.max_pool2d(convolved.relu(), 3, 2, 1)
+    torch.testing.assert_close(ours.float(), expected, rtol=1e-3, atol=1e-4)

@@ -26,6 +26,8 @@ def assert_live_equals_replay(start_node, path, **parameters):
             list(bag.messages(bag.topics)),
         )
         images = bag.topics_of_type("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+    # Only on the CPU does a batch of one round exactly as a larger one does.
+    parameters["head_start"] = parameters["engine"] == "onnxruntime"
     node = start_node(image_topics=[t.removesuffix("/compressed") for t in images], **parameters)
     node.connect(messages)
     for topic, message in messages:

@@ -10,15 +10,19 @@ from test.drives import MS, START, Drive, odom_from_base
 DRIVE = Drive(sets=25, period=100 * MS)
 
 
+def give(rig, topic, message):
+    if topic.startswith("/tf"):
+        rig.add_transforms(message, static=topic == "/tf_static")
+    else:
+        (rig.add_info if "info" in topic else rig.add_image)(int(topic[4]), message)
+
+
 def feed(messages, **parameters):
     """The frames, each with the time at which it was ready, and the rig."""
     settings = RigSettings(image_topics=DRIVE.image_topics, **parameters)
     rig, frames = Rig(settings.camera_topics(), settings), []
     for time, topic, message in messages:
-        if topic.startswith("/tf"):
-            rig.add_transforms(message, static=topic == "/tf_static")
-        else:
-            (rig.add_info if "info" in topic else rig.add_image)(int(topic[4]), message)
+        give(rig, topic, message)
         frames += [(time, frame) for frame in rig.frames()]
     return frames + [(None, frame) for frame in rig.finish()], rig
 
@@ -32,6 +36,22 @@ def assert_same(frames, expected, tolerance=1e-6):
             np.testing.assert_allclose(
                 view.base_from_camera, wanted_view.base_from_camera, 0, tolerance
             )
+
+
+@pytest.mark.parametrize(("period", "sizes"), [(100 * MS, [1, 2] * 4), (30 * MS, [])])
+def test_a_staggered_set_is_previewed_as_it_will_be(period, sizes):
+    settings = RigSettings(image_topics=DRIVE.image_topics)
+    rig, previews, frames = Rig(settings.camera_topics(), settings, live=True), [], {}
+    for _, topic, message in Drive(sets=5, period=period).messages():
+        give(rig, topic, message)
+        frames |= {frame.stamp_ns: frame for frame in rig.frames()}
+        previews += filter(None, [rig.preview()])
+    assert ([len(preview.present) for preview in previews], len(frames)) == (sizes, 5)
+    for preview in previews:
+        for camera, view in preview.present.items():
+            final = frames[preview.stamp_ns].views[camera]
+            assert view.image is final.image
+            assert (view.base_from_camera == final.base_from_camera).all()
 
 
 def problems(rig):

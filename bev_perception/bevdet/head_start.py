@@ -1,0 +1,49 @@
+"""Runs the image stage for each camera as its image arrives, so a set waits only for its last."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bev_perception.bevdet.image_stage import ImageStage
+from bev_perception.engines.engine import Engine
+from bev_perception.ops.program import Program
+from bev_perception.sensors.frame import View
+
+
+class HeadStart:
+    def __init__(self, engine: Engine, single: ImageStage, rig: ImageStage) -> None:
+        """It runs `single`, and fills the outputs of `rig`."""
+        self._gpu, self._single, self._rig = engine.gpu, single, rig
+        self._begun: dict[int, View] = {}
+
+    def begin(self, views: Mapping[int, View]) -> None:
+        for camera in self._remaining(views):
+            if self._gpu:
+                self._gpu.activate()
+                self._gpu.wait()
+            self._single.launch(self._rig.stage({camera: views[camera]}).only(camera))
+            for row, rows in zip(self._single.outputs, self._rig.outputs, strict=True):
+                Program.copy(row, rows, camera)
+            self._begun[camera] = views[camera]
+
+    def finish(self, views: Mapping[int, View]) -> bool:
+        """False if so many remain that one batch of all is quicker. Either way, it starts anew."""
+        worthwhile = bool(self._begun) and len(self._remaining(views)) <= 1
+        if worthwhile:
+            self.begin(views)
+        elif self._begun and self._gpu:
+            self._gpu.wait()  # An upload may still be reading the memory that the batch will fill.
+        self._begun = {}
+        return worthwhile
+
+    def _remaining(self, views: Mapping[int, View]) -> list[int]:
+        return [c for c, view in views.items() if not _same(view, self._begun.get(c))]
+
+
+def _same(a: View, b: View | None) -> bool:
+    return (
+        b is not None
+        and a.image is b.image
+        and np.array_equal(a.intrinsics, b.intrinsics)
+        and np.array_equal(a.base_from_camera, b.base_from_camera)
+    )
