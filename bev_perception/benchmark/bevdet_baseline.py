@@ -7,6 +7,7 @@ from collections import deque
 
 import numpy as np
 import torch
+from numpy.lib.recfunctions import unstructured_to_structured
 from torch import Tensor
 
 from bev_perception.arrays import Array, Transform
@@ -23,9 +24,21 @@ from bev_perception.sensors.frame import Frame
 class Baseline:
     """Its past frames are the previous calls, so give it frames at the interval of training."""
 
+    name = "Pillow and eager FP32 PyTorch"
+
     def __init__(self, network: BevDet, device: str) -> None:
         self._network, self._config, self._device = network.to(device), network.config, device
-        self._past: deque[tuple[Tensor, Transform]] = deque(maxlen=self._config.past_frames)
+        config, weights = network.config, next(network.parameters())
+        self._depths, self._origin = self._tensor(config.depths), self._tensor(config.grid.origin)
+        shape = config.past_frames, config.bev_channels, *config.grid.cells[::-1]
+        self._past = weights.new_zeros(shape).contiguous(memory_format=torch.channels_last)
+        self._poses: deque[Transform] = deque(maxlen=config.past_frames)
+
+    def forget(self) -> None:
+        self._poses.clear()
+
+    def run(self, frame: Frame, score_threshold: float) -> Array:
+        return self.detect(frame, self.preprocess(frame), score_threshold)
 
     def preprocess(self, frame: Frame) -> Tensor:
         config = self._config
@@ -36,49 +49,55 @@ class Baseline:
         return self._tensor(images).permute(0, 3, 1, 2).contiguous()
 
     def detect(self, frame: Frame, images: Tensor, score_threshold: float) -> Array:
-        heatmap, regression = self.head_maps(frame, images)
-        return self._decode(heatmap, regression, score_threshold)
+        return self._chosen(self._candidates(*self.head_maps(frame, images)), score_threshold)
 
     @torch.no_grad()
-    def head_maps(self, frame: Frame, images: Tensor) -> tuple[Tensor, ...]:
+    def head_maps(self, frame: Frame, images: Tensor) -> list[Tensor]:
+        self._past, *maps = self._maps(images, self._past, *self._geometry(frame))
+        return maps
+
+    def _geometry(self, frame: Frame) -> list[Tensor]:
+        """Also remembers the frame's pose. A past frame that is missing has a warp of zeros."""
         config, rig = self._config, RigGeometry(frame.present.values(), self._config)
-        logits, context = self._network.image_stage(images, self._tensor(rig.descriptors()))
-        matrices, depths = self._tensor([rig.cell_from_frustum()]), self._tensor(config.depths)
-        bev = lift_pool(logits, context, matrices, depths, config.grid.cells)
-        if config.past_frames:
-            assert frame.odom_from_base is not None
-            [current] = self._network.pre_process_stage(bev)
-            past = [
-                align(
-                    old, self._tensor([saved_from_current(config.grid, pose, frame.odom_from_base)])
-                )
-                for old, pose in self._past
-            ]
-            bev = torch.cat([current, *past, *[current] * (config.past_frames - len(past))], 1)
-            self._past.appendleft((current, frame.odom_from_base))
-        return self._network.bev_stage(bev)
+        warps = np.zeros((config.past_frames, 2, 3))
+        if (pose := frame.odom_from_base) is not None:
+            for index, earlier in enumerate(self._poses):
+                warps[index] = saved_from_current(config.grid, earlier, pose)
+            self._poses.appendleft(pose)
+        return [*map(self._tensor, (rig.descriptors(), [rig.cell_from_frustum()], warps))]
+
+    def _maps(
+        self, images: Tensor, past: Tensor, descriptors: Tensor, matrices: Tensor, warps: Tensor
+    ) -> tuple[Tensor, ...]:
+        """The next frame's past, the heatmap and the regression."""
+        network, real = self._network, past.dtype
+        logits, context = network.image_stage(images.to(real), descriptors.to(real))
+        bev = lift_pool(logits, context, matrices, self._depths, self._config.grid.cells).to(real)
+        if len(past):
+            [current] = network.pre_process_stage(bev)
+            known = warps.flatten(1).any(1)[:, None, None, None]
+            aligned = torch.where(known, align(past, warps).to(real), current)
+            bev = torch.cat([current, aligned]).flatten(0, 1)[None]
+            past = torch.cat([current, past[:-1]]).contiguous(memory_format=torch.channels_last)
+        return past, *network.bev_stage(bev)
 
     def _tensor(self, values: object) -> Tensor:
         return torch.as_tensor(np.asarray(values, np.float32), device=self._device)
 
-    def _decode(self, heatmap: Tensor, regression: Tensor, score_threshold: float) -> Array:
-        config, grid = self._config, self._config.grid
-        scores, best = heatmap.sigmoid().flatten().topk(config.max_boxes)
-        label, y, x = torch.unravel_index(best, heatmap.shape[1:])
-        values = regression[0, :, y, x].T
-        xy = (torch.stack([x, y], 1) + values[:, :2]) * grid.cell_size + self._tensor(grid.origin)
-        fields = {
-            "center": torch.cat([xy, values[:, 2:3]], 1),
-            "size": values[:, 3:6].exp(),
-            "yaw": torch.atan2(values[:, 6], values[:, 7]),
-            "velocity": values[:, 8:],
-            "score": scores,
-            "label": label,
-        }
-        boxes = np.zeros(config.max_boxes, BOX)
-        for name, field in fields.items():
-            boxes[name] = field.cpu().numpy()
-        low, high = grid.center_limits
+    def _candidates(self, heatmap: Tensor, regression: Tensor) -> Tensor:
+        """A row for each, with the fields of BOX."""
+        _, _, height, width = heatmap.shape
+        logits, best = heatmap.flatten().topk(self._config.max_boxes)
+        label, y, x = best // (height * width), best // width % height, best % width
+        values, cell_size = regression[0, :, y, x].T.float(), self._config.grid.cell_size
+        xy = (torch.stack([x, y], 1) + values[:, :2]) * cell_size + self._origin
+        yaw = torch.atan2(values[:, 6], values[:, 7])
+        sizes, scores = values[:, 3:6].exp(), logits.float().sigmoid()
+        return torch.column_stack([xy, values[:, 2], sizes, yaw, values[:, 8:], scores, label])
+
+    def _chosen(self, candidates: Tensor, score_threshold: float) -> Array:
+        config, boxes = self._config, unstructured_to_structured(candidates.cpu().numpy(), BOX)
+        low, high = config.grid.center_limits
         within = ((boxes["center"] >= low) & (boxes["center"] <= high)).all(axis=1)
         boxes = boxes[within & (boxes["score"] > score_threshold)]
         return boxes[rotated_nms_numpy(boxes, np.array([*config.classes.values()]), config.nms_iou)]

@@ -1,15 +1,14 @@
-"""Times the detector and the baseline on the same frames."""
+"""Times the detector and its baselines on the same frames."""
 
-import tempfile
-import time
+import gc
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count, islice
+from functools import partial
+from itertools import count, cycle, islice
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from bev_perception.arrays import Array
 from bev_perception.bags.frames import BagFrames
@@ -17,9 +16,22 @@ from bev_perception.bags.reader import Bag
 from bev_perception.benchmark import stand_ins
 from bev_perception.benchmark.agreement import recovered
 from bev_perception.benchmark.bevdet_baseline import Baseline
-from bev_perception.benchmark.timing import figures, timed
+from bev_perception.benchmark.bevdet_compiled import CompiledBaseline
+from bev_perception.benchmark.breakdown import breakdown
+from bev_perception.benchmark.scenes import box_scene
+from bev_perception.benchmark.timing import (
+    Case,
+    Request,
+    Rig,
+    baseline_device,
+    figures,
+    gpu_memory,
+    timed,
+    with_baseline,
+)
 from bev_perception.bevdet.config import OFFICIAL
 from bev_perception.bevdet.detector import Detector
+from bev_perception.engines.engine import Engine
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
 from bev_perception.networks.bevdet import BevDet
@@ -29,87 +41,113 @@ from bev_perception.sensors.image import CompressedImage
 from bev_perception.sensors.settings import RigSettings
 from bev_perception.sensors.stamps import SECOND
 
-_THRESHOLD = 0.1
+_THRESHOLD, _FEW_BOXES = 0.1, 50
 _DISTINCT_FRAMES = 3
-_DEFAULT_MODEL = "bevdet-r50-4d-depth"
+_USUAL_RIG = 6, (1600, 900)
 
 
-def benchmark(model: str | None, bag: Path | None, engine: str, seconds: float) -> dict[str, Any]:
-    frames = _frames(bag)
-    with tempfile.TemporaryDirectory() as scratch:
-        if model is None:
-            model = f"{scratch}/model"
-            network = stand_ins.seeded_network(OFFICIAL[_DEFAULT_MODEL], frames[0])
-            write_model(network, _DEFAULT_MODEL, Path(model))
-        folder, start = ModelFolder(model), time.perf_counter()
-        detector = Detector.load(model, len(frames[0].views), engine)
-        load_seconds = time.perf_counter() - start
-        network = load_network(folder)
+class _Trial(NamedTuple):
+    case: Case
+    frames: list[Frame]
+    threshold: float
+    boxes: list[Array]
 
+
+def write_seeded(name: str, target: Path) -> None:
+    example = _made(_USUAL_RIG, 1)[0]
+    write_model(stand_ins.seeded_network(OFFICIAL[name], example), name, target)
+
+
+def benchmark(folder: ModelFolder, request: Request) -> tuple[Engine, list[Case]]:
+    rigs = [_recorded(request.bag)] if request.bag else []
+    rigs += [_made(rig) for rig in request.rigs or [_USUAL_RIG][len(rigs) :]]
+    trials: list[_Trial] = []
+    for frames in rigs:
+        cameras, in_full = len(frames[0].views), not trials
+        detector = Detector.load(folder.path, cameras, request.engine, head_start=in_full)
+        engine = detector.engine
+        trials += _trials(folder.metadata.name, detector, frames, request.seconds, in_full)
+        del detector  # Its memory is not the next one's.
+        gc.collect()
+
+    network, device = load_network(folder), baseline_device(engine)
+    for kind in [Baseline, CompiledBaseline][: 1 + (device == "cuda")]:
+        baseline = kind(network, device)
+        for case, frames, threshold, ours in trials:
+            baseline.forget()
+            run, stream = (
+                partial(baseline.run, score_threshold=threshold),
+                _endless(frames, network),
+            )
+            theirs, ms = timed(run, stream, len(frames), request.seconds)
+            with_baseline(case, baseline.name, ms, min(map(recovered, theirs, ours)))
+    return engine, [trial.case for trial in trials]
+
+
+def _trials(
+    model: str, detector: Detector, frames: list[Frame], seconds: float, in_full: bool
+) -> Iterator[_Trial]:
+    """`in_full` adds few boxes and the most, staggered cameras, and the other interfaces."""
     inputs = {"raw": [_decoded(frame) for frame in frames]}
     if any(isinstance(view.image, CompressedImage) for view in frames[0].present.values()):
         inputs = {"jpeg": frames} | inputs
-    gpu, interval = detector.engine.gpu, detector.config.frame_interval
-    cases, results = [], []
-    for kind, case_frames in inputs.items():
-        stream = _endless(case_frames, interval)
-        boxes, ms = timed(
-            lambda f: detector.detect(f, _THRESHOLD).array, stream, len(frames), seconds
+    width, height = frames[0].present[0].image.size
+
+    def trial(kind: str, threshold: float, label: str = "", staggered: bool = False) -> _Trial:
+        stream = _endless(inputs[kind], detector)
+        found, ms = timed(
+            lambda frame: detector.detect(frame, threshold).array,
+            map(partial(_begun, detector), stream) if staggered else stream,
+            len(frames),
+            seconds,
         )
-        width, height = next(iter(frames[0].present.values())).image.size
-        results.append(boxes)
-        cases.append(
-            figures(f"{folder.metadata.name}, {detector.cameras} x {width}x{height} {kind}", ms)
-            | {
-                "boxes": [len(found) for found in boxes],
-                # Read before the baseline has touched the GPU.
-                "gpu_memory_mb": gpu.used_bytes() / 1e6 if gpu else None,
-            }
-        )
-    device = "cuda" if gpu and torch.cuda.is_available() else "cpu"
-    for case, case_frames, boxes in zip(cases, inputs.values(), results, strict=True):
-        case |= _baseline_figures(network, device, case_frames, boxes, seconds)
-    return {
-        "device": gpu.name if gpu else "CPU",
-        "engine": detector.engine.name,
-        "load_s": load_seconds,
-        "cases": cases,
-    }
+        case = figures(f"{model}, {detector.cameras} x {width}x{height} {kind}{label}", ms)
+        case |= gpu_memory(detector.engine) | {"boxes": [*map(len, found)]}
+        return _Trial(case, inputs[kind], threshold, found)
+
+    for kind in inputs:
+        yield (usual := trial(kind, _THRESHOLD))
+        _, ms = timed(partial(_prepare, detector), cycle(inputs[kind]), 1, seconds / 4)
+        usual.case["stages_ms"] = {"images to the network": float(np.median(ms))}
+        detector.detect(inputs[kind][0], _THRESHOLD)
+        usual.case["stages_ms"] |= breakdown(detector.programs)
+    if not in_full:
+        return
+    yield (most := trial(next(iter(inputs)), 0, ", the most boxes"))
+    few = float(most.boxes[-1]["score"][: _FEW_BOXES + 1].min(initial=1))
+    for kind in inputs:
+        yield (each := trial(kind, few, f", staggered, {_FEW_BOXES} boxes", staggered=True))
+        each.case["scene"] = box_scene(inputs[kind], few)
 
 
-def _baseline_figures(
-    network: BevDet, device: str, frames: Sequence[Frame], ours: list[Array], seconds: float
-) -> dict[str, Any]:
-    baseline, rest_ms = Baseline(network, device), []
-
-    def detect(frame: Frame) -> Array:
-        images = baseline.preprocess(frame)
-        start = time.perf_counter()
-        boxes = baseline.detect(frame, images, _THRESHOLD)
-        rest_ms.append(1000 * (time.perf_counter() - start))
-        return boxes
-
-    theirs, ms = timed(
-        detect, _endless(frames, network.config.frame_interval), len(frames), seconds
-    )
-    return {
-        "baseline": f"Pillow and eager FP32 PyTorch on {device}",
-        "baseline_ms": float(np.median(ms)),
-        "baseline_after_preprocessing_ms": float(np.median(rest_ms[len(frames) :])),
-        "agreement": min(map(recovered, theirs, ours)),
-    }
+def _prepare(detector: Detector, frame: Frame) -> None:
+    detector.prepare(frame)
+    if gpu := detector.engine.gpu:
+        gpu.wait()
 
 
-def _endless(frames: Sequence[Frame], interval: float) -> Iterator[Frame]:
+def _begun(detector: Detector, frame: Frame) -> Frame:
+    """As it is when the last camera's image arrives."""
+    if detector.cameras > 1:
+        detector.begin(frame.without(detector.cameras - 1))
+    if gpu := detector.engine.gpu:
+        gpu.wait()
+    return frame
+
+
+def _endless(frames: Sequence[Frame], model: Detector | BevDet) -> Iterator[Frame]:
+    interval = model.config.frame_interval
     for index in count():
         frame = frames[index % len(frames)]
         pose = np.eye(4) if frame.odom_from_base is None else frame.odom_from_base
         yield Frame(round(index * interval * SECOND), frame.frame_id, frame.views, pose)
 
 
-def _frames(bag: Path | None) -> list[Frame]:
-    if bag is None:
-        return [stand_ins.made_frame(i, [(1600, 900)] * 6) for i in range(_DISTINCT_FRAMES)]
+def _made(rig: Rig, frames: int = _DISTINCT_FRAMES) -> list[Frame]:
+    return [stand_ins.made_frame(index, [rig[1]] * rig[0]) for index in range(frames)]
+
+
+def _recorded(bag: Path) -> list[Frame]:
     with Bag(bag) as opened:
         whole = (frame for frame in BagFrames(opened, RigSettings()) if all(frame.views))
         frames = list(islice(whole, _DISTINCT_FRAMES))

@@ -1,4 +1,4 @@
-"""The 2D models in eager PyTorch, FP16 on a GPU: torchvision's Faster R-CNN, and mmdet's SOLOv2."""
+"""The 2D models in PyTorch, FP16 on a GPU: torchvision's Faster R-CNN, and mmdet's SOLOv2."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from bev_perception import extras
 from bev_perception.arrays import Array
+from bev_perception.benchmark.compiling import compiled
 from bev_perception.instances.config import BGR_MEAN, BGR_STD, GRIDS, MOST_INSTANCES
 from bev_perception.instances.instances import Instances
 from bev_perception.networks.faster_rcnn import FasterRcnn
@@ -41,7 +42,13 @@ class TorchvisionBaseline:
         self.model.load_state_dict(network.state_dict())
         self.model.eval().to(device, memory_format=torch.channels_last)
 
-    @torch.inference_mode()
+    def compile(self) -> None:
+        """The layers whose shapes are fixed."""
+        dense = torch.nn.Sequential(self.model.backbone.body, self.model.backbone.fpn)
+        self.model.backbone.forward = compiled(dense, self._device)
+        self.model.rpn.head.forward = compiled(self.model.rpn.head.forward, self._device)
+
+    @torch.no_grad()
     def __call__(self, images: Sequence[Array], threshold: float) -> list[Instances]:
         self.model.roi_heads.score_thresh = threshold
         inputs = [torch.from_numpy(each).to(self._device).permute(2, 0, 1) / 255 for each in images]
@@ -72,9 +79,14 @@ class SoloBaseline:
             torch.tensor(x[::-1], **self._kind)[:, None, None] for x in (BGR_MEAN, BGR_STD)
         )
         areas = np.repeat([8, 8, 16, 32, 32], np.square(GRIDS))
-        self._least_areas = torch.tensor(areas, device=device)
+        self._least_areas, self._dense = torch.tensor(areas, device=device), self._dense_outputs
 
-    @torch.inference_mode()
+    def compile(self) -> None:
+        """The layers whose shapes are fixed."""
+        self._network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._dense = compiled(self._dense_outputs, self._kind["device"])
+
+    @torch.no_grad()
     def __call__(self, images: Sequence[Array], threshold: float) -> list[Instances]:
         size = images[0].shape[:2]
         crop = self._network.config.crop((size[1], size[0]))
@@ -86,10 +98,14 @@ class SoloBaseline:
         inputs = functional.pad((scaled - self._mean) / self._std, (0, right, 0, bottom))
         return self.from_inputs(inputs.contiguous(), crop.resized_size[::-1], size, threshold)
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def from_inputs(
         self, inputs: Tensor, cropped: Any, size: Any, threshold: float
     ) -> list[Instances]:
+        chosen = (self._choose(*each, threshold) for each in zip(*self._dense(inputs), strict=True))
+        return [self._paint(*each, cropped, size) for each in chosen]
+
+    def _dense_outputs(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         heads, features = self.maps(inputs)
         peaks = [
             x.sigmoid() * (functional.max_pool2d(x, 2, 1, 1)[..., :-1, :-1] == x)
@@ -98,10 +114,7 @@ class SoloBaseline:
         scores, kernels = (
             torch.cat([x.flatten(2) for x in maps], 2).mT for maps in (peaks, heads[1::2])
         )
-        chosen = (
-            self._choose(*each, threshold) for each in zip(scores, kernels, features, strict=True)
-        )
-        return [self._paint(*each, cropped, size) for each in chosen]
+        return scores, kernels, features
 
     def maps(self, inputs: Tensor) -> tuple[list[Tensor], Tensor]:
         """The towers' outputs, and the mask features."""

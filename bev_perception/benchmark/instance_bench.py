@@ -1,13 +1,9 @@
 """Times a 2D model and its baseline on the same images."""
 
-import tempfile
-import time
 from functools import partial
 from itertools import islice, repeat
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import torch
 from scipy.special import logit
 
@@ -16,9 +12,20 @@ from bev_perception.bags.feeding import fed
 from bev_perception.bags.instance_replay import image_topics
 from bev_perception.bags.reader import Bag
 from bev_perception.benchmark.agreement import recovered_in_2d
+from bev_perception.benchmark.breakdown import breakdown
 from bev_perception.benchmark.instance_baselines import SoloBaseline, TorchvisionBaseline
+from bev_perception.benchmark.scenes import instance_scene
 from bev_perception.benchmark.stand_ins import seeded, texture
-from bev_perception.benchmark.timing import figures, timed
+from bev_perception.benchmark.timing import (
+    Case,
+    Request,
+    baseline_device,
+    figures,
+    gpu_memory,
+    timed,
+    with_baseline,
+)
+from bev_perception.engines.engine import Engine
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
 from bev_perception.instances import coco
@@ -32,7 +39,7 @@ from bev_perception.networks.solov2 import SoloV2
 from bev_perception.sensors.image import RawImage
 from bev_perception.sensors.image_streams import ImageStreams
 
-_THRESHOLD, _CAMERAS = 0.05, 6
+_THRESHOLD, _CAMERAS, _SIZE = 0.05, 6, (1600, 900)
 SEEDED = {
     "solov2": InstanceConfig(architecture="solov2", classes=coco.CONTIGUOUS),
     "faster_rcnn": InstanceConfig(architecture="faster_rcnn", classes=coco.BY_ID),
@@ -61,52 +68,48 @@ def seeded_instances(config: InstanceConfig) -> SoloV2 | FasterRcnn:
     return network
 
 
-def benchmark(model: str, bag: Path | None, engine: str, seconds: float) -> dict[str, Any]:
-    """`model` is a folder, or a key of SEEDED."""
-    images, cases, results = _images(bag), [], []
-    with tempfile.TemporaryDirectory() as scratch:
-        if config := SEEDED.get(model):
-            write_model(seeded_instances(config), Path(model := f"{scratch}/model"))
-        folder, start = ModelFolder(model), time.perf_counter()
-        detector = InstanceDetector.load(model, _CAMERAS, engine)
-        load_seconds, gpu = time.perf_counter() - start, detector.engine.gpu
-        network = with_stored_weights(network_of(read_config(folder)), folder)
-        for count in (1, _CAMERAS):
-            detect, raw = (
-                partial(detector.detect, score_threshold=_THRESHOLD),
-                [*map(RawImage, images[:count])],
-            )
-            [found, _], ms = timed(detect, repeat(raw), 2, seconds)
-            name = "{}, {} x {}x{} raw".format(folder.metadata.name, count, *raw[0].size)
-            # Read before the baseline has touched the GPU.
-            memory = gpu and gpu.used_bytes() / 1e6
-            cases.append(
-                figures(name, ms) | {"gpu_memory_mb": memory, "instances": [*map(len, found)]}
-            )
-            results.append(found)
+def write_seeded(name: str, target: Path) -> None:
+    write_model(seeded_instances(SEEDED[name]), target)
 
-    device = "cuda" if gpu and torch.cuda.is_available() else "cpu"
+
+def benchmark(folder: ModelFolder, request: Request) -> tuple[Engine, list[Case]]:
+    usual = [] if request.bag else [(1, _SIZE), (_CAMERAS, _SIZE)]
+    rigs = [(recorded := _recorded(request.bag))[:1], recorded] if request.bag else []
+    rigs += [[texture(size, seed) for seed in range(n)] for n, size in request.rigs or usual]
+    detector = InstanceDetector.load(folder.path, max(map(len, rigs)), request.engine)
+    cases, results, engine = [], [], detector.engine
+    for images in rigs:
+        raw, detect = [*map(RawImage, images)], partial(detector.detect, score_threshold=_THRESHOLD)
+        [found, _], ms = timed(detect, repeat(raw), 2, request.seconds)
+        name = "{}, {} x {}x{} raw".format(folder.metadata.name, len(raw), *raw[0].size)
+        case = figures(name, ms) | gpu_memory(engine) | {"instances": [*map(len, found)]}
+        if len(raw) in (1, detector.batch):
+            case["stages_ms"] = breakdown(detector.built(raw[0].size, len(raw))[1].programs)
+        cases.append(case)
+        results.append(found)
+    cases[0]["scene"] = instance_scene([*map(RawImage, rigs[0])], _THRESHOLD)
+
+    network = with_stored_weights(network_of(read_config(folder)), folder)
+    device = baseline_device(engine)
     half = device == "cuda"
     baseline = (
         SoloBaseline(network, device, half)
         if isinstance(network, SoloV2)
         else TorchvisionBaseline(network, device, half)
     )
-    for case, ours in zip(cases, results, strict=True):
-        [theirs, _], ms = timed(
-            partial(baseline, threshold=_THRESHOLD), repeat(images[: len(ours)]), 2, seconds
-        )
-        case["baseline"] = f"{baseline.name} in {'FP16' if half else 'FP32'} on {device}"
-        case["baseline_ms"] = float(np.median(ms))
-        case["agreement"] = min(map(recovered_in_2d, theirs, ours))
-    name = gpu.name if gpu else "CPU"
-    return {"device": name, "engine": detector.engine.name, "load_s": load_seconds, "cases": cases}
+    for mode in ["eager", "compiled"][: 1 + half]:
+        if mode == "compiled":
+            baseline.compile()
+        name = f"{mode} {'FP16' if half else 'FP32'} {baseline.name}"
+        for case, images, ours in zip(cases, rigs, results, strict=True):
+            run = partial(baseline, threshold=_THRESHOLD)
+            [theirs, *_], ms = timed(run, repeat(images), 2 + half, request.seconds)
+            with_baseline(case, name, ms, min(map(recovered_in_2d, theirs, ours)))
+    return engine, cases
 
 
-def _images(path: Path | None) -> list[Array]:
+def _recorded(path: Path) -> list[Array]:
     """RGB, of one size."""
-    if path is None:
-        return [texture((1600, 900), seed) for seed in range(_CAMERAS)]
     with Bag(path) as bag:
         frames = fed(bag, ImageStreams(image_topics(bag, InstanceSettings())))
         first = [frame.image for frame in islice(frames, _CAMERAS)]

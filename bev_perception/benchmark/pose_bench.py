@@ -2,26 +2,37 @@
 
 from __future__ import annotations
 
-import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
 from bev_perception.arrays import Array
 from bev_perception.benchmark import table_scene
+from bev_perception.benchmark.breakdown import breakdown
 from bev_perception.benchmark.point_kernels import PointKernels
 from bev_perception.benchmark.pose_baseline import PoseBaseline
+from bev_perception.benchmark.scenes import pose_scene
 from bev_perception.benchmark.stand_ins import seeded
-from bev_perception.benchmark.timing import figures, timed
+from bev_perception.benchmark.timing import (
+    Case,
+    Request,
+    baseline_device,
+    figures,
+    gpu_memory,
+    timed,
+    with_baseline,
+)
+from bev_perception.engines.engine import Engine
 from bev_perception.engines.model_folder import ModelFolder
+from bev_perception.errors import PerceptionError
 from bev_perception.networks.checkpoint import with_stored_weights
 from bev_perception.networks.pvn3d import Pvn3d
 from bev_perception.networks.pvn3d_import import write_model
@@ -39,50 +50,50 @@ if TYPE_CHECKING:
 _SIZES = (640, 480), (1280, 720)
 
 
-def benchmark(model: str | None, engine: str, seconds: float) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as scratch:
-        if model is None:
-            objects = {index: table_scene.box_object(index) for index in range(1, 22)}
-            network = seeded(Pvn3d(Pvn3dConfig(variant="ycb", objects=objects)))
-            write_model(network, Path(model := f"{scratch}/model"))
-        folder, start = ModelFolder(model), time.perf_counter()
-        estimator = table_scene.ToldEstimator.load(model, engine)
-        load_seconds = time.perf_counter() - start
-        network = with_stored_weights(Pvn3d(read_config(folder)), folder)
+def write_seeded(target: Path) -> None:
+    objects = {index: table_scene.box_object(index) for index in range(1, 22)}
+    write_model(seeded(Pvn3d(Pvn3dConfig(variant="ycb", objects=objects))), target)
 
-    gpu, kinds = estimator.engine.gpu, list(estimator.config.objects.values())
+
+def benchmark(folder: ModelFolder, request: Request) -> tuple[Engine, list[Case]]:
+    if request.bag or any(cameras > 1 for cameras, _ in request.rigs):
+        raise PerceptionError("poses are timed on a scene that is rendered for one camera")
+    estimator, seconds = (
+        table_scene.ToldEstimator.load(folder.path, request.engine),
+        request.seconds,
+    )
+    engine, kinds = estimator.engine, list(estimator.config.objects.values())
     truth, labels = table_scene.standing(kinds[:5]), list(range(1, len(kinds[:5]) + 1))
-    cases, runs = [], []
-    for input_name, read in _inputs(truth):
+    cases: list[Case] = []
+    runs = []
+    for input_name, read in _inputs(truth, [size for _, size in request.rigs] or _SIZES):
         estimator.tell(estimator.prepare(frame := read()), truth)
         [found, _], ms = timed(lambda each: estimator.estimate(each()), repeat(read), 2, seconds)
         name = f"{folder.metadata.name}, {input_name}, {len(found.poses)} poses"
-        # Read before the baseline has touched the GPU.
-        cases.append(figures(name, ms) | {"gpu_memory_mb": gpu and gpu.used_bytes() / 1e6})
+        cases.append(figures(name, ms) | gpu_memory(engine))
+        if len(cases) == 1:
+            cases[0] |= {"stages_ms": breakdown(estimator.programs), "scene": pose_scene(frame)}
         told = [Program.read(estimator.tensors[name])[0] for name in ("xyz", "logits", "offsets")]
         runs.append((frame, told, {kinds.index(pose.object) + 1: pose for pose in found.poses}))
 
-    usable = gpu if torch.cuda.is_available() else None
+    network = with_stored_weights(Pvn3d(read_config(folder)), folder)
+    usable = engine.gpu if baseline_device(engine) == "cuda" else None
     stream = torch.cuda.ExternalStream(usable.stream_handle) if usable else None
     with torch.cuda.stream(stream) if stream else nullcontext():
         baseline = PoseBaseline(network, usable, Program.read(estimator.tensors["order"]))
         for case, run in zip(cases, runs, strict=True):
-            case |= _baseline_figures(baseline, *run, labels, seconds)
+            _add_baseline(case, baseline, *run, labels, seconds)
         if usable:
             samples = estimator.config.levels[0].centres
             cases.append(_sampling_case(usable, runs[0][1][0], samples, seconds))
-    device = gpu.name if gpu else "CPU"
-    return {
-        "device": device,
-        "engine": estimator.engine.name,
-        "load_s": load_seconds,
-        "cases": cases,
-    }
+    return engine, cases
 
 
-def _inputs(truth: list[Pose]) -> Iterator[tuple[str, Callable[[], RgbdFrame]]]:
+def _inputs(
+    truth: list[Pose], sizes: Sequence[tuple[int, int]]
+) -> Iterator[tuple[str, Callable[[], RgbdFrame]]]:
     """Each name, and what gives its frame."""
-    for width, height in _SIZES:
+    for width, height in sizes:
         frame = table_scene.rendered(truth, (width, height))
         yield f"{width}x{height} images", partial(replace, frame)
         cloud = np.zeros((height, width, 8), np.float32)  # As PCL lays it out.
@@ -92,14 +103,15 @@ def _inputs(truth: list[Pose]) -> Iterator[tuple[str, Callable[[], RgbdFrame]]]:
         yield f"{width}x{height} cloud", partial(CloudCamera().frame, 0, frame.frame_id, *views)
 
 
-def _baseline_figures(
+def _add_baseline(
+    case: Case,
     baseline: PoseBaseline,
     frame: RgbdFrame,
     told: list[Array],
     ours: dict[int, Pose],
     labels: list[int],
     seconds: float,
-) -> dict[str, Any]:
+) -> None:
     device, rest_ms = baseline.device, []
     xyz, logits, offsets = (torch.tensor(each, device=device).flatten(1).float() for each in told)
 
@@ -115,15 +127,11 @@ def _baseline_figures(
         label in ours and np.allclose(ours[label].frame_from_object, pose, atol=1e-3)
         for label, pose in zip(labels, theirs, strict=True)
     ]
-    return {
-        "baseline": f"OpenCV, SciPy and eager FP32 PyTorch on {device}",
-        "baseline_ms": float(np.median(ms)),
-        "baseline_after_preprocessing_ms": float(np.median(rest_ms[1:])),
-        "agreement": float(np.mean(agree)),
-    }
+    with_baseline(case, "OpenCV, SciPy and eager FP32 PyTorch", ms, float(np.mean(agree)))
+    case["baseline_after_preprocessing_ms"] = float(np.median(rest_ms[1:]))
 
 
-def _sampling_case(gpu: Gpu, xyz: Array, samples: int, seconds: float) -> dict[str, Any]:
+def _sampling_case(gpu: Gpu, xyz: Array, samples: int, seconds: float) -> Case:
     program, kernels, points = Program(gpu), PointKernels(gpu), torch.tensor(xyz, device="cuda")
     ours = program.output(farthest_points(program, program.constant(xyz[None]), samples)[0])
     program.prepare()
@@ -131,8 +139,8 @@ def _sampling_case(gpu: Gpu, xyz: Array, samples: int, seconds: float) -> dict[s
     [theirs], their_ms = timed(
         lambda each: kernels.farthest_points(each, samples).cpu(), repeat(points), 1, seconds / 3
     )
-    return figures(f"farthest points, {samples} of {len(xyz)}", ms) | {
-        "baseline": "one block, global memory",
-        "baseline_ms": float(np.median(their_ms)),
-        "agreement": float((ours == theirs.numpy()).mean()),
-    }
+    case = figures(f"farthest points, {samples} of {len(xyz)}", ms)
+    with_baseline(
+        case, "one block, global memory", their_ms, float((ours == theirs.numpy()).mean())
+    )
+    return case

@@ -1,14 +1,31 @@
 """The timing of calls, and its figures."""
 
+import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import torch
+
+from bev_perception.engines.engine import Engine
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")
+Case = dict[str, Any]
+Rig = tuple[int, tuple[int, int]]
+"""How many cameras, and their size."""
+
+
+class Request(NamedTuple):
+    engine: str
+    seconds: float
+    """For each case."""
+    bag: Path | None
+    rigs: Sequence[Rig]
+    """Empty for the model's usual ones."""
 
 
 def timed(
@@ -26,21 +43,27 @@ def timed(
     return results, ms
 
 
-def figures(name: str, ms: list[float]) -> dict[str, Any]:
+def figures(name: str, ms: list[float]) -> Case:
     median, p99 = np.percentile(ms, [50, 99]).tolist()
     return {"name": name, "ms": median, "p99_ms": p99, "runs": len(ms)}
 
 
-def table(report: dict[str, Any]) -> str:
-    lines = [f"{report['engine']} on {report['device']}, loaded in {report['load_s']:.1f} s"]
-    for case in report["cases"]:
-        memory, rest = case.get("gpu_memory_mb"), case.get("baseline_after_preprocessing_ms")
-        lines += [
-            case["name"],
-            f"  {case['ms']:.2f} ms median, {case['p99_ms']:.2f} ms p99"
-            + (f", {memory:.0f} MB in use on the GPU" if memory else ""),
-            f"  {case['baseline']}: {case['baseline_ms']:.1f} ms"
-            + (f", or {rest:.1f} ms without its preprocessing" if rest else ""),
-            f"  {case['agreement']:.1%} of its results recovered in the worst frame",
-        ]
-    return "\n".join(lines)
+def gpu_memory(engine: Engine) -> Case:
+    """Of the whole device, so read it before a baseline has run."""
+    return {"gpu_memory_mb": engine.gpu.used_bytes() / 1e6} if engine.gpu else {}
+
+
+def peak_host_mb(pid: int) -> float:
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) * 1024 / 1e6 if found else 0.0
+
+
+def baseline_device(engine: Engine) -> str:
+    return "cuda" if engine.gpu and torch.cuda.is_available() else "cpu"
+
+
+def with_baseline(case: Case, name: str, ms: Sequence[float], agreement: float) -> None:
+    """Adds it to the case's `baselines`. The quickest of them is its `baseline`."""
+    entry = {"baseline": name, "baseline_ms": float(np.median(ms)), "agreement": agreement}
+    case.setdefault("baselines", []).append(entry)
+    case |= min(case["baselines"], key=lambda each: each["baseline_ms"])

@@ -82,6 +82,7 @@ class Detector:
         self._boxes, self._keep = program.output(boxes), program.output(keep)
         program.prepare()
 
+        self.programs = [self._images.program, program]
         self.tensors = {
             "images": self._images.inputs["images"],
             "depth_logits": depth_logits,

@@ -31,7 +31,7 @@ class ImageStage:
     def __init__(
         self, model: ModelFolder, config: BevDetConfig, engine: Engine, cameras: int
     ) -> None:
-        self._config, self._program = config, (program := Program(engine.gpu))
+        self._config, self.program = config, (program := Program(engine.gpu))
         self._descriptors = program.input((cameras, CAMERA_DESCRIPTOR_SIZE), np.float32)
         self._preprocess = Preprocess(
             program, cameras, config.input_size, config.bgr_mean, config.bgr_std
@@ -55,7 +55,7 @@ class ImageStage:
         """Wait for the GPU before the next."""
         self._preprocess.load(staged.images)
         self._descriptors.host[:] = staged.descriptors
-        self._program.launch()
+        self.program.launch()
 
     def geometry(self, views: Mapping[int, View]) -> RigGeometry:
         return RigGeometry(views.values(), self._config, [*map(self._crop, views, views.values())])

@@ -18,12 +18,12 @@ from bev_perception.cli.options import (
     file_settings,
     given,
     model_settings,
+    typed_rig,
     typed_size,
 )
 from bev_perception.cli.output import text_output
 from bev_perception.engines.engine import EngineName
 from bev_perception.engines.model_folder import ModelFolder
-from bev_perception.errors import PerceptionError
 from bev_perception.instances.settings import InstanceSettings
 from bev_perception.pvn3d.settings import PoseSettings
 from bev_perception.sensors.settings import MAX_CAMERAS, RigSettings
@@ -87,34 +87,27 @@ def train(
 
 def bench(
     model: Annotated[
-        str | None,
-        Option(
-            help="A folder, or seeded: pvn3d, solov2, faster_rcnn.",
-            show_default="bevdet-r50-4d-depth, seeded",
-        ),
+        str,
+        Option(help="A folder, or with seeded weights: a BEVDet name, pvn3d, solov2, faster_rcnn."),
+    ] = "bevdet-r50-4d-depth",
+    bag: Annotated[Path | None, Option(help="Of images.", show_default="made images")] = None,
+    rig: Annotated[
+        list[str] | None, Option(help="Of made images, as 6x1600x900. It can be repeated.")
     ] = None,
-    bag: Annotated[Path | None, Option(help="Of images.", show_default="six made JPEGs")] = None,
     engine: EngineName = EngineName.AUTO,
-    seconds: Annotated[float, Option(min=0, help="To spend timing each case.")] = 3,
+    seconds: Annotated[float, Option(min=0, max=600, help="To spend timing each case.")] = 3,
+    interfaces: Annotated[bool, Option(help="Also time replay, start-up and the node.")] = True,
     json_file: Annotated[Path | None, Option("--json", help="For all the figures.")] = None,
 ) -> None:
-    """Time a model beside plain PyTorch, from images in host memory to results on the host."""
+    """Time a model beside PyTorch, from images in host memory to results on the host."""
+    rigs = [*map(typed_rig, rig or ())]
     with extras.installed_by(extras.TORCH):
-        from bev_perception.benchmark import bevdet_bench, instance_bench, pose_bench
-        from bev_perception.benchmark.timing import table
+        from bev_perception.benchmark.bench import benchmark
+        from bev_perception.benchmark.table import table
+        from bev_perception.benchmark.timing import Request
 
-    with text_output(json_file, [Path(model) if model else None, bag]) as output:
-        seeded = model in (None, "pvn3d", *instance_bench.SEEDED)
-        folder = None if seeded else model
-        match model if seeded else ModelFolder(str(model)).metadata.family:
-            case "pvn3d":
-                if bag:
-                    raise PerceptionError("poses are timed on a rendered scene: leave out --bag")
-                report = pose_bench.benchmark(folder, engine, seconds)
-            case "instances" | "solov2" | "faster_rcnn":
-                report = instance_bench.benchmark(str(model), bag, engine, seconds)
-            case _:
-                report = bevdet_bench.benchmark(folder, bag, engine, seconds)
+    with text_output(json_file, [Path(model), bag]) as output:
+        report = benchmark(model, Request(engine, seconds, bag, rigs), interfaces)
         if json_file:
             json.dump(report, output, indent=2)
     print(table(report))

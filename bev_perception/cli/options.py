@@ -16,6 +16,7 @@ from bev_perception.instances.settings import InstanceSettings
 from bev_perception.parameter_file import named_model, read_parameters
 from bev_perception.pvn3d import settings as pvn3d
 from bev_perception.pvn3d.settings import PoseSettings
+from bev_perception.sensors.settings import MAX_CAMERAS
 from bev_perception.validation import AnyRecord, validated
 
 Model = Annotated[str | None, Option(help="A model folder, or demo.")]
@@ -34,6 +35,13 @@ def typed_size(typed: str) -> tuple[int, int]:
     if not (sides := re.fullmatch(r"\s*([1-9]\d{0,3})\s*[xX*,\u00d7]\s*([1-9]\d{0,3})\s*", typed)):
         raise PerceptionError(f"{typed!r} is no WIDTHxHEIGHT")
     return int(sides[1]), int(sides[2])
+
+
+def typed_rig(typed: str) -> tuple[int, tuple[int, int]]:
+    parts = re.fullmatch(r"\s*([1-9]\d?)\s*[xX*,\u00d7](.*\d\D+\d.*)", typed)
+    if not parts or int(parts[1]) > MAX_CAMERAS:
+        raise PerceptionError(f"{typed!r} is no CAMERASxWIDTHxHEIGHT of 1 to {MAX_CAMERAS} cameras")
+    return int(parts[1]), typed_size(parts[2])
 
 
 def file_settings(params: Path | None, **options: Any) -> BevDetSettings:

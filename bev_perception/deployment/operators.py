@@ -22,7 +22,7 @@ from bev_perception.ops.doubled_taps import doubled_taps
 from bev_perception.ops.farthest_points import farthest_points
 from bev_perception.ops.fill_depth import fill_depth
 from bev_perception.ops.find_instances import find_instances
-from bev_perception.ops.gather_points import gather_points
+from bev_perception.ops.gather_points import gather_points, point_features
 from bev_perception.ops.grid_features import grid_features
 from bev_perception.ops.group import group
 from bev_perception.ops.lift_pool import lift_pool
@@ -47,8 +47,8 @@ Attribute = int | float | str
 
 _FUNCTIONS = (
     *(preprocess_pixels, lift_pool, align, top_k, decode, rotated_nms),
-    *(fill_depth, back_project, sample_pixels, normals, gather_points, doubled_taps),
-    *(farthest_points, ball_query, group, three_nearest, interpolate),
+    *(fill_depth, back_project, sample_pixels, normals, gather_points, point_features),
+    *(doubled_taps, farthest_points, ball_query, group, three_nearest, interpolate),
     *(cast_votes, find_instances, mean_shift, regroup),
     *(propose, roi_align, class_boxes, box_nms),
     *(grid_features, mask_candidates, matrix_nms, paint_masks),

@@ -12,7 +12,7 @@ from bev_perception.engines.model_folder import Stage
 from bev_perception.engines.self_check import run_check
 from bev_perception.errors import PerceptionError
 from bev_perception.ops.contract import Call, record
-from bev_perception.ops.program import Buffer, Program, Step
+from bev_perception.ops.program import Buffer, Named, Program, Step
 
 if TYPE_CHECKING:
     from bev_perception.ops.gpu import Gpu
@@ -69,7 +69,7 @@ def add_stage(
         run_check(stage, step, inputs, outputs)
     elif program.gpu:
         step()
-    program.add(step)
+    program.add(Named(f"{stage.name} stage", program.gpu, step))
     record(Call(stage, [inputs[name] for name in wanted], {}, list(outputs.values())))
     return list(outputs.values())
 

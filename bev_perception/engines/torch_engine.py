@@ -22,7 +22,7 @@ class TorchEngine:
         if not torch.cuda.is_available():
             raise PerceptionError(f"PyTorch {torch.__version__} cannot use this GPU")
         self.gpu: Gpu | None = gpu
-        self._kernels = Kernels(Gpu())
+        self._kernels = Kernels(gpu.beside())
         own = torch.cuda.ExternalStream(gpu.stream_handle, device=0)
         self._streams = [own, *(torch.cuda.Stream(0) for _ in range(1, LANES))]
         # The CUDA graph keeps the addresses of temporaries, so no other tensor may reuse them.

@@ -64,6 +64,8 @@ class FasterRcnn:
 
         for each in (program, second, last):
             each.prepare()
+        self.programs = [program, *[second] * (rows // size), last]
+        """As they run when every image has all its proposals."""
         self.tensors = {"images": images, "regions": regions}
         self.tensors |= {f"level{index}": level for index, level in enumerate(maps[:4])}
 

@@ -75,6 +75,7 @@ class Solo:
         self._bits = program.output(bits) if options.keep_masks else None
         program.prepare()
 
+        self.programs = [program]
         self.tensors = {"images": images, "mask_features": mask_features}
         self.tensors |= {f"level{index}": level for index, level in enumerate(levels)}
         self.tensors |= dict(zip(model.stage("towers").signature.outputs, heads, strict=True))

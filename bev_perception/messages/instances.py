@@ -1,20 +1,18 @@
 """One camera's instances as vision_msgs and images."""
 
-from array import array
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
-
-import numpy as np
 
 from bev_perception.arrays import Array
 from bev_perception.drawing.overlay import overlay
 from bev_perception.instances.pipeline import Outcome
 from bev_perception.messages.boxes import ATTRIBUTE
-from bev_perception.messages.kinds import New
+from bev_perception.messages.kinds import IMAGE, New
+from bev_perception.messages.sensors import raw_image
 from bev_perception.sensors.stamps import stamped
 from bev_perception.sensors.topics import COMPRESSED
 
-DETECTION_2D_ARRAY, IMAGE = "vision_msgs/msg/Detection2DArray", "sensor_msgs/msg/Image"
+DETECTION_2D_ARRAY = "vision_msgs/msg/Detection2DArray"
 _HYPOTHESIS = "vision_msgs/msg/ObjectHypothesisWithPose"
 
 
@@ -55,12 +53,4 @@ def detection_2d_array(outcome: Outcome, new: New) -> Any:
 
 
 def _image(outcome: Outcome, pixels: Array, encoding: str, new: New) -> Any:
-    image = stamped(new(IMAGE), outcome.frame.stamp_ns, outcome.frame.frame_id)
-    (image.height, image.width), image.step = pixels.shape[:2], pixels[0].size
-    # rclpy checks each element of anything but an array.array, and rosbags wants NumPy.
-    in_bag = isinstance(image.data, np.ndarray)
-    image.encoding, image.data = (
-        encoding,
-        pixels.ravel() if in_bag else array("B", pixels.tobytes()),
-    )
-    return image
+    return raw_image(outcome.frame.stamp_ns, outcome.frame.frame_id, pixels, encoding, new)

@@ -1,5 +1,6 @@
 """The messages of a camera rig."""
 
+from array import array
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from bev_perception.arrays import Array, Transform
+from bev_perception.messages.kinds import IMAGE, New
 from bev_perception.messages.typestore import blank
 from bev_perception.sensors.stamps import stamped
 
@@ -47,4 +49,17 @@ def camera_info(
 def compressed_image(stamp_ns: int, frame_id: str, jpeg: bytes) -> Any:
     image = stamped(blank("sensor_msgs/msg/CompressedImage"), stamp_ns, frame_id)
     image.format, image.data = "bgr8; jpeg compressed bgr8", np.frombuffer(jpeg, np.uint8)
+    return image
+
+
+def raw_image(stamp_ns: int, frame_id: str, pixels: Array, encoding: str, new: New = blank) -> Any:
+    """`pixels` are bytes."""
+    image = stamped(new(IMAGE), stamp_ns, frame_id)
+    (image.height, image.width), image.step = pixels.shape[:2], pixels[0].size
+    # rclpy checks each element of anything but an array.array, and rosbags wants NumPy.
+    in_bag = isinstance(image.data, np.ndarray)
+    image.encoding, image.data = (
+        encoding,
+        pixels.ravel() if in_bag else array("B", pixels.tobytes()),
+    )
     return image

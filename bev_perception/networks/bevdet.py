@@ -32,9 +32,9 @@ class BevDet(nn.Module):
 
     def for_export(self) -> nn.Module:
         """A copy that computes the same with fewer layers."""
-        copy = deepcopy(self).eval()
+        copy = deepcopy(self)
         copy.add_module("pts_bbox_head", MergedCenterHead(copy.pts_bbox_head))
-        return copy
+        return copy.eval()
 
     def image_stage(self, images: Tensor, descriptors: Tensor | None = None) -> tuple[Tensor, ...]:
         """Depth logits and context."""

@@ -76,10 +76,14 @@ class SoloV2(nn.Module):
         head = self.mask_head
         towers = (head.cls_convs, head.conv_cls), (head.kernel_convs, head.conv_kernel)
         return [
-            last(tower(grid if grid.shape[1] == (n := tower[0].conv.in_channels) else grid[:, :n]))
+            last(tower(_first_channels(grid, tower[0].conv.in_channels)))
             for grid in grids
             for tower, last in towers
         ]
+
+
+def _first_channels(x: Tensor, count: int) -> Tensor:
+    return x if x.shape[1] == count else x[:, :count]
 
 
 class DynamicConvolution(nn.Module):

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 from cuda.bindings import driver
-from cuda.core import Device, LaunchConfig, Stream, launch
+from cuda.core import Device, EventOptions, LaunchConfig, Stream, launch
 from numpy.typing import DTypeLike
 
 from bev_perception.arrays import Array
 from bev_perception.errors import GpuError, PerceptionError
 from bev_perception.ops.compiler import compile_plugin
-from bev_perception.ops.program import Buffer, Step
+from bev_perception.ops.program import Buffer, Named, Step
 
 Extent = int | tuple[int, ...]
 _BLOCK = 128
@@ -76,8 +76,8 @@ class DeviceArray:
 class Plugin:
     """A compiled file of plugins/."""
 
-    def __init__(self, gpu: Gpu, code: Any) -> None:
-        self._gpu, self._code = gpu, code
+    def __init__(self, gpu: Gpu, name: str, code: Any) -> None:
+        self._gpu, self._name, self._code = gpu, name, code
 
     def step(
         self,
@@ -93,7 +93,11 @@ class Plugin:
             limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             _checked(driver.cuKernelSetAttribute(limit, shared_bytes, kernel.handle, 0))
         config = LaunchConfig(grid=blocks, block=threads, shmem_size=shared_bytes)
-        return lambda: launch(self._gpu.stream, config, kernel, *map(_kernel_argument, arguments))
+        return Named(
+            self._name,
+            self._gpu,
+            lambda: launch(self._gpu.stream, config, kernel, *map(_kernel_argument, arguments)),
+        )
 
     def over(self, name: str, threads: int, batch: int, *arguments: Buffer | float) -> Step:
         """A launch with at least that many threads along x, for each example along y."""
@@ -124,6 +128,10 @@ class Gpu:
         """The most that one block can have."""
         self.driver_version: int = _checked(driver.cuDriverGetVersion())
 
+    def beside(self) -> Gpu:
+        """The same device with another stream."""
+        return Gpu()
+
     def activate(self) -> None:
         """Each thread must call this before it uses the GPU."""
         self._device.set_current()
@@ -145,6 +153,15 @@ class Gpu:
         """Later work on this stream waits for what is on the other so far."""
         self.stream.wait(other.stream)
 
+    def event(self) -> Any:
+        """For `mark`."""
+        return self._device.create_event(options=EventOptions(True))
+
+    def mark(self, event: Any) -> None:
+        """In a graph that is being captured. One event less another is then in milliseconds."""
+        external = driver.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL
+        _checked(driver.cuEventRecordWithFlags(event.handle, self.stream_handle, external))
+
     def used_bytes(self) -> int:
         """Of the whole device, with every context and process on it."""
         free, total = _checked(driver.cuMemGetInfo())
@@ -165,7 +182,7 @@ class Gpu:
         return np.frombuffer(memoryview(memory), dtype).reshape(shape)
 
     def plugin(self, name: str | Path, **constants: int) -> Plugin:
-        return Plugin(self, compile_plugin(name, constants, self.architecture))
+        return Plugin(self, Path(name).stem, compile_plugin(name, constants, self.architecture))
 
     def capture(self, steps: Sequence[Step]) -> Step:
         """Record the steps as a CUDA graph, and return its launch."""

@@ -29,7 +29,7 @@ class ImageUpload:
 
     def beside(self) -> "ImageUpload":
         """Another, with its own memory and stream."""
-        return ImageUpload(Gpu(), self._threads)
+        return ImageUpload(self.gpu.beside(), self._threads)
 
     def __call__(self, images: Mapping[int, tuple[Image, Crop]], sources: Array) -> None:
         jpegs, copies = {}, {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -20,6 +21,18 @@ _PAGE, _ALIGNMENT = 8192, 256
 """Small inputs share one copy, since each would delay the first kernel by some microseconds."""
 
 
+@dataclass(frozen=True)
+class Named:
+    """A step, with the stage or operator that it belongs to."""
+
+    name: str
+    gpu: Gpu | None
+    run: Step
+
+    def __call__(self) -> object:
+        return self.run()
+
+
 class Input(NamedTuple):
     host: Array
     """Write here before a run."""
@@ -33,7 +46,7 @@ class Program:
         self.gpu = gpu
         self.real = np.dtype(np.float32 if full_precision or not gpu else np.float16)
         """The type of feature maps."""
-        self._steps: list[Step] = []
+        self.steps: list[Step] = []
         self._graph: Step | None = None
         self._page: tuple[Array, DeviceArray] | None = None
         self._page_used = 0
@@ -70,10 +83,10 @@ class Program:
         return host
 
     def add(self, step: Step) -> None:
-        self._steps.append(step)
+        self.steps.append(step)
 
     def add_numpy(self, form: Callable[..., Array], *arguments: object, out: Buffer) -> None:
-        self.add(lambda: self.write(out, form(*arguments)))
+        self._add_form(form, lambda: self.write(out, form(*arguments)))
 
     def add_each(
         self,
@@ -93,7 +106,10 @@ class Program:
                 for buffer, values in pairs:
                     np.asarray(buffer)[index] = values
 
-        self.add(step)
+        self._add_form(form, step)
+
+    def _add_form(self, form: Callable[..., Any], step: Step) -> None:
+        self.add(Named(form.__module__.rpartition(".")[2], None, step))
 
     def plugin(self, name: str, **constants: int) -> Plugin:
         """A file of plugins/, with `Real` as this program's type."""
@@ -110,7 +126,7 @@ class Program:
         """From here until `join`, run the branch's steps beside those that follow."""
         if (ours := self.gpu) and (theirs := branch.gpu):
             self.add(lambda: theirs.follow(ours))
-        self._steps += branch._steps
+        self.steps += branch.steps
 
     def join(self, branch: Program) -> None:
         if (ours := self.gpu) and (theirs := branch.gpu):
@@ -119,10 +135,10 @@ class Program:
     def prepare(self) -> None:
         """Capture the graph, once all steps are added."""
         if self.gpu:
-            self._graph = self.gpu.capture(self._steps)
+            self._graph = self.gpu.capture(self.steps)
 
     def launch(self) -> None:
-        for step in [self._graph] if self._graph else self._steps:
+        for step in [self._graph] if self._graph else self.steps:
             step()
 
     def run(self) -> None:

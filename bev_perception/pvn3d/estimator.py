@@ -13,7 +13,7 @@ from bev_perception.errors import blamed_on
 from bev_perception.ops.back_project import back_project
 from bev_perception.ops.crop import Crop
 from bev_perception.ops.fill_depth import fill_depth
-from bev_perception.ops.gather_points import gather_points
+from bev_perception.ops.gather_points import gather_points, point_features
 from bev_perception.ops.normals import normals
 from bev_perception.ops.preprocess import Preprocess
 from bev_perception.ops.program import Program
@@ -86,15 +86,19 @@ class Estimator:
         depth = fill_depth(program, self._depth.buffer) if ycb else self._depth.buffer
         cloud, valid = back_project(program, depth, self._from_centre, self._focal.buffer)
         chosen, taken, distinct = sample_pixels(program, valid, order, config.points)
-        facing = normals(program, cloud, valid if ycb else taken, chosen, NORMAL_NEIGHBOURS)
-        xyz, features = gather_points(program, self._colour.output, cloud, facing, chosen)
-        logits, offsets = network.finish(Points(chosen, xyz, features))
+        xyz = gather_points(program, cloud, chosen)
+        beside = program.branch(engine.gpu and engine.gpu.beside())
+        facing = normals(beside, cloud, valid if ycb else taken, chosen, NORMAL_NEIGHBOURS)
+        features = point_features(beside, self._colour.output, facing, chosen)
+        program.fork(beside)
+        logits, offsets = network.finish(Points(chosen, xyz, features, beside))
         self._voting = Voting(
             program, self._objects, logits, offsets, xyz, distinct, by_centres=ycb
         )
         self._distinct = program.output(distinct)
         program.prepare()
 
+        self.programs = [program]
         self.tensors = network.tensors | {
             "order": order,
             "depth": depth,

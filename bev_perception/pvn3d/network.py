@@ -19,6 +19,8 @@ class Points(NamedTuple):
     chosen: Buffer
     xyz: Buffer
     features: Buffer
+    describing: Program | None = None
+    """A fork that is still making the features."""
 
 
 class Network:
@@ -42,7 +44,7 @@ class Network:
 
     def finish(self, points: Points) -> list[Buffer]:
         """Each point's logits and offsets."""
-        cloud = self._cloud_branch(points.xyz, points.features)
+        cloud = self._cloud_branch(points)
         self._program.join(self._branch)
         image = doubled_taps(self._program, self._taps, points.chosen, self._config.slopes[-1])
         return self._stage("heads", image=image, joined=cloud)
@@ -59,9 +61,12 @@ class Network:
             )
         return taps
 
-    def _cloud_branch(self, xyz: Buffer, features: Buffer) -> Buffer:
+    def _cloud_branch(self, points: Points) -> Buffer:
+        _, xyz, features, describing = points
         program, levels, tensors = self._program, self._config.levels, self.tensors
         tensors["farthest"], ordered = farthest_points(program, xyz, levels[0].centres)
+        if describing:
+            program.join(describing)
         # Sampling points that are in this order again would give the first of them.
         places = [xyz, *(program.viewed(ordered, (1, level.centres, 3)) for level in levels)]
         own = [features]

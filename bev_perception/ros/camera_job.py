@@ -10,7 +10,7 @@ from rclpy.node import Node
 from bev_perception.messages.kinds import New
 from bev_perception.ros.camera_subscriptions import CameraSubscriptions
 from bev_perception.ros.diagnostics import Diagnostics
-from bev_perception.ros.message_types import message_class, new_message
+from bev_perception.ros.message_types import Stock, message_class
 from bev_perception.ros.worker import NewestWorker
 from bev_perception.sensors.stamps import SECOND
 from bev_perception.sensors.streams import AnyFrame, Streams
@@ -26,6 +26,7 @@ class CameraJob(Generic[AnyFrame, Result]):
         self._node, self._settings, self._streams = node, settings, streams
         self._diagnostics = Diagnostics(streams, engine)
         self._outputs: list[tuple[int, Any, Callable[[Result, New], Any]]] = []
+        self._stock = Stock()
         self._worker = NewestWorker(self._work, on_failure=node.report_now)
         self._inputs = CameraSubscriptions(node, streams, self._submit, self._look_ahead)
 
@@ -88,7 +89,7 @@ class CameraJob(Generic[AnyFrame, Result]):
         results = self._process([frame for frame, _ in jobs.values()])
         for lane, publisher, convert in self._outputs:
             wanted = lane in results and publisher.get_subscription_count()
-            if wanted and (message := convert(results[lane], new_message)):
+            if wanted and (message := convert(results[lane], self._stock.take)):
                 publisher.publish(message)
         end, now = time.monotonic(), self._node.get_clock().now().nanoseconds
         for frame, arrival in (jobs[lane] for lane in results):
@@ -96,3 +97,4 @@ class CameraJob(Generic[AnyFrame, Result]):
             self._diagnostics.time_frame(
                 processing=end - start, latency=end - arrival, result_age=age
             )
+        self._stock.refill()

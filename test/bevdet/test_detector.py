@@ -5,6 +5,7 @@ import pytest
 
 from bev_perception.benchmark.agreement import recovered
 from bev_perception.benchmark.bevdet_baseline import Baseline
+from bev_perception.benchmark.bevdet_compiled import CompiledBaseline
 from bev_perception.benchmark.stand_ins import made_frame
 from bev_perception.bevdet.detector import Detector
 from bev_perception.bevdet.image_stage import ImageStage
@@ -25,10 +26,11 @@ RIGS = {
 @pytest.mark.parametrize("name", small_models.CONFIGS)
 def test_boxes_are_those_of_plain_pytorch(small_model, engine, name, rig):
     detector = Detector.load(small_model(name), len(RIGS[rig]), engine)
-    baseline = Baseline(small_models.network(name), "cpu")
+    baseline, quick = (k(small_models.network(name), "cpu") for k in (Baseline, CompiledBaseline))
     for index in range(4):
         frame = made_frame(index, RIGS[rig])
-        expected = baseline.detect(frame, baseline.preprocess(frame), 0.02)
+        expected = baseline.run(frame, 0.02)
+        assert recovered(expected, quick.run(frame, 0.02)) >= 0.9
         actual = detector.detect(frame, 0.02).array
         assert len(expected) > 10
         assert min(recovered(expected, actual), recovered(actual, expected)) >= 0.9

@@ -9,7 +9,7 @@ from bev_perception.bags.writer import write_bag
 from bev_perception.benchmark.agreement import recovered
 from bev_perception.bevdet.detector import Detector
 from bev_perception.messages.boxes import read_detected_objects
-from test.command import bev_perception
+from test.command import bev_perception, in_this_process
 from test.drives import Drive
 from test.results import as_records, read_jsonl
 
@@ -75,17 +75,24 @@ def test_a_missing_extra_gives_its_install_command():
 
 
 def test_bench_reports_both_sides_and_their_agreement(bag, small_model, engine, tmp_path):
-    options = "--model", small_model(), "--bag", bag, "--engine", engine, "--seconds", 0
-    result = bev_perception("bench", *options, "--json", tmp_path / "bench.json")
-    assert result.returncode == 0, result.stderr
+    options = "--model", small_model(), "--bag", bag, "--rig", "1x200x150", "--engine", engine
+    options += "--seconds", 0, "--no-interfaces", "--json", tmp_path / "bench.json"
+    result = in_this_process("bench", *options)
+    assert result.exit_code == 0, result.exception
     cases = json.loads((tmp_path / "bench.json").read_text())["cases"]
+    inputs = "jpeg", "raw"
+    kinds = *inputs, "jpeg, the most boxes", *(f"{k}, staggered, 50 boxes" for k in inputs)
     assert [case["name"] for case in cases] == [
-        f"temporal, 3 x 320x180 {k}" for k in ("jpeg", "raw")
+        *(f"temporal, 3 x 320x180 {kind}" for kind in kinds),
+        *(f"temporal, 1 x 200x150 {kind}" for kind in inputs),
     ]
     for case in cases:
         assert f"{case['ms']:.2f} ms median" in result.stdout
-        assert case["baseline_ms"] > case["baseline_after_preprocessing_ms"] > 0
+        assert case["baseline_ms"] == min(each["baseline_ms"] for each in case["baselines"])
         assert case["agreement"] >= 0.9
+    assert {"image stage", "lift_pool", "bev stage", "rotated_nms"} < cases[0]["stages_ms"].keys()
+    for typed in ("6", "1600x900", "0x9x9", "99x9x9"):
+        assert "is no CAMERASx" in str(in_this_process("bench", "--rig", typed).exception)
 
 
 def test_results_as_a_bag(bag, small_model, tmp_path):

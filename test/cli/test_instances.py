@@ -90,7 +90,7 @@ def test_build_bench_and_eval(bag, small_model, engine, tmp_path):
     assert in_this_process("build", *model[1:], "--size", "320x200").exit_code == 0
     assert "no metrics" in str(in_this_process("eval", bag, *model, "--out", tmp_path).exception)
     result = in_this_process(
-        "bench", *model, "--bag", bag, "--seconds", 0, "--json", tmp_path / "b"
+        "bench", *model, "--bag", bag, "--seconds", 0, "--no-interfaces", "--json", tmp_path / "b"
     )
     assert result.exit_code == 0, result.exception
     cases = json.loads((tmp_path / "b").read_text())["cases"]

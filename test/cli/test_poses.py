@@ -164,7 +164,10 @@ def test_the_seeded_network_needs_only_the_base_install(small_model, tmp_path):
 
 
 def test_bench_agrees_with_its_baseline(run, tmp_path):
-    assert run("bench", "--seconds", 0, "--json", tmp_path / "b.json").exit_code == 0
+    assert (
+        run("bench", "--seconds", 0, "--no-interfaces", "--json", tmp_path / "b.json").exit_code
+        == 0
+    )
     cases = json.loads((tmp_path / "b.json").read_text())["cases"]
     assert [case["agreement"] for case in cases[:4]] == [1] * 4
     assert cases[0]["name"] == "pvn3d-ycb, 640x480 images, 3 poses"

@@ -10,7 +10,7 @@ from bev_perception.benchmark import table_scene
 from bev_perception.ops.back_project import back_project
 from bev_perception.ops.doubled_taps import doubled_taps
 from bev_perception.ops.fill_depth import fill_depth
-from bev_perception.ops.gather_points import gather_points
+from bev_perception.ops.gather_points import gather_points, point_features
 from bev_perception.ops.normals import normals
 from bev_perception.ops.sample_pixels import sample_pixels
 from test.ops.running import halves, randoms, run
@@ -107,8 +107,9 @@ def test_gather_points(device, random, size, exact):
     colour, cloud = halves(random.normal(size=(2, 2, *size, 3)))
     chosen = random.integers(0, np.prod(size), (2, 30), np.int32)
     facing = halves(random.normal(size=(2, 30, 3)))
-    arrays = [colour, cloud, facing, chosen]
-    xyz, features = run(device, gather_points, arrays, features=1, full_precision=exact)
+    xyz = run(device, gather_points, [cloud, chosen])
+    arrays = [colour, facing, chosen]
+    features = run(device, point_features, arrays, features=1, full_precision=exact)
     where = np.arange(2)[:, None], *np.unravel_index(chosen, size)
     np.testing.assert_array_equal(xyz, cloud[where])
     np.testing.assert_array_equal(

@@ -1,0 +1,43 @@
+"""Times a model beside its baselines, through each interface."""
+
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from bev_perception.benchmark import bevdet_bench, instance_bench, pose_bench
+from bev_perception.benchmark.interfaces import interface_cases
+from bev_perception.benchmark.timing import Request
+from bev_perception.bevdet.config import OFFICIAL
+from bev_perception.engines.model_folder import ModelFolder
+
+SEEDED: dict[str, Callable[[Path], None]] = {
+    **{name: partial(bevdet_bench.write_seeded, name) for name in OFFICIAL},
+    **{name: partial(instance_bench.write_seeded, name) for name in instance_bench.SEEDED},
+    "pvn3d": pose_bench.write_seeded,
+}
+
+
+def benchmark(model: str, request: Request, interfaces: bool) -> dict[str, Any]:
+    """`model` is a folder, or a key of SEEDED."""
+    with tempfile.TemporaryDirectory() as scratch:
+        if write := SEEDED.get(model):
+            write(Path(model := f"{scratch}/model"))
+        folder = ModelFolder(model)
+        match folder.metadata.family:
+            case "pvn3d":
+                engine, cases = pose_bench.benchmark(folder, request)
+            case "instances":
+                engine, cases = instance_bench.benchmark(folder, request)
+            case _:
+                engine, cases = bevdet_bench.benchmark(folder, request)
+        settings = {"model": str(folder.path.resolve()), "engine": engine.name}
+        for case in list(cases):
+            if (scene := case.pop("scene", None)) and interfaces:
+                cases += interface_cases(case, scene, settings, request.seconds)
+    return {
+        "device": engine.gpu.name if engine.gpu else "CPU",
+        "engine": engine.name,
+        "cases": cases,
+    }

@@ -1,0 +1,16 @@
+"""PyTorch at its quickest, for the baselines."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch._dynamo
+
+
+def compiled(function: Callable[..., Any], device: str) -> Any:
+    """On a GPU: frozen, and as a CUDA graph whose next run overwrites its results."""
+    if device != "cuda":
+        return function
+    torch._dynamo.config.cache_size_limit = 256  # Past it, further shapes would run eagerly.
+    options: Any = {"freezing": True, "triton.cudagraphs": True}
+    return torch.compile(function, dynamic=False, options=options)
