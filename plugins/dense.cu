@@ -56,6 +56,21 @@ extern "C" __global__ void normalise(const Octet* map, int pixels, int octets, c
   }
 }
 
+__device__ void add_scaled(float (&sums)[8], const Octet values, float weight) {
+  for (int c = 0; c < 8; ++c) sums[c] += weight * values.values[c];
+}
+
+// The map's bilinear value at x, y. Its pixels are `pitch` octets apart.
+__device__ void add_blended(float (&sums)[8], const Octet* map, int width, int height, int pitch, float x, float y) {
+  const int left = x, top = y;
+#pragma unroll
+  for (int corner = 0; corner < 4; ++corner) {
+    const int dx = corner % 2, dy = corner / 2;
+    const float weight = (dx ? x - left : 1 - (x - left)) * (dy ? y - top : 1 - (y - top));
+    add_scaled(sums, map[(min(top + dy, height - 1) * width + min(left + dx, width - 1)) * pitch], weight);
+  }
+}
+
 // Output pixel i lies at i * step + start in the map. A thread for eight channels of the output.
 extern "C" __global__ void enlarge(const Octet* map, int width, int height, int octets, int new_width,
                                    int new_height, float step_x, float step_y, float start_x, float start_y,
@@ -63,18 +78,11 @@ extern "C" __global__ void enlarge(const Octet* map, int width, int height, int 
   const int thread = blockIdx.x * blockDim.x + threadIdx.x, pixel = thread / octets;
   if (pixel >= new_width * new_height) return;
   const float x = fmaxf(pixel % new_width * step_x + start_x, 0), y = fmaxf(pixel / new_width * step_y + start_y, 0);
-  const int left = x, top = y;
   map += 1ll * blockIdx.y * height * width * octets + thread % octets;
-  Octet blended = map[(top * width + left) * octets];
+  Octet blended = map[(int(y) * width + int(x)) * octets];
   if (!nearest) {
     float sums[8] = {};
-#pragma unroll
-    for (int corner = 0; corner < 4; ++corner) {
-      const int dx = corner % 2, dy = corner / 2;
-      const float weight = (dx ? x - left : 1 - (x - left)) * (dy ? y - top : 1 - (y - top));
-      const Octet values = map[(min(top + dy, height - 1) * width + min(left + dx, width - 1)) * octets];
-      for (int c = 0; c < 8; ++c) sums[c] += weight * values.values[c];
-    }
+    add_blended(sums, map, width, height, octets, x, y);
     for (int c = 0; c < 8; ++c) blended.values[c] = sums[c];
   }
   result[1ll * blockIdx.y * new_height * new_width * octets + thread] = blended;
@@ -108,4 +116,26 @@ extern "C" __global__ void add_bias(const Octet* map, const Octet* bias, int siz
   const Octet shift = bias[i % octets];
   for (int c = 0; c < 8; ++c) values.values[c] = values.values[c] + shift.values[c];
   result[i] = values;
+}
+
+// Ends a 3x3 convolution whose nine taps were each applied at every pixel, before any enlargement.
+// `bias` may be null. A thread for eight channels of the output.
+extern "C" __global__ void sum_taps(const Octet* taps, int width, int height, int octets, int new_width,
+                                    int new_height, int dilation, const Octet* bias, int relu, Octet* result) {
+  const int thread = blockIdx.x * blockDim.x + threadIdx.x, pixel = thread / octets;
+  if (pixel >= new_width * new_height) return;
+  taps += 1ll * blockIdx.y * height * width * 9 * octets + thread % octets;
+  const float step_x = (width - 1.f) / max(new_width - 1, 1), step_y = (height - 1.f) / max(new_height - 1, 1);
+  float sums[8] = {};
+  if (bias) add_scaled(sums, bias[thread % octets], 1);
+#pragma unroll
+  for (int tap = 0; tap < 9; ++tap) {
+    const int x = pixel % new_width + (tap % 3 - 1) * dilation, y = pixel / new_width + (tap / 3 - 1) * dilation;
+    if (x < 0 || x >= new_width || y < 0 || y >= new_height) continue;
+    if (new_width == width) add_scaled(sums, taps[((y * width + x) * 9 + tap) * octets], 1);
+    else add_blended(sums, taps + tap * octets, width, height, 9 * octets, x * step_x, y * step_y);
+  }
+  Octet total;
+  for (int c = 0; c < 8; ++c) total.values[c] = relu ? fmaxf(sums[c], 0) : sums[c];
+  result[1ll * blockIdx.y * new_height * new_width * octets + thread] = total;
 }

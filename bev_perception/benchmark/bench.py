@@ -1,6 +1,7 @@
 """Times a model beside its baselines, through each interface."""
 
 import tempfile
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ SEEDED: dict[str, Callable[[Path], None]] = {
 
 def benchmark(model: str, request: Request, interfaces: bool) -> dict[str, Any]:
     """`model` is a folder, or a key of SEEDED."""
+    warnings.filterwarnings("ignore", "The given .* is not writable")  # Baselines only read it.
     with tempfile.TemporaryDirectory() as scratch:
         if write := SEEDED.get(model):
             write(Path(model := f"{scratch}/model"))

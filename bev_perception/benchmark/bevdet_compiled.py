@@ -37,6 +37,7 @@ class CompiledBaseline(Baseline):
 
     @torch.no_grad()
     def run(self, frame: Frame, score_threshold: float) -> Array:
+        torch.compiler.cudagraph_mark_step_begin()
         views = frame.present.values()
         filters = [self._filters(crop_for(view, self._config)) for view in views]
         images, rows = [view.image for view in views], [each[0] for each in filters]
@@ -54,7 +55,9 @@ class CompiledBaseline(Baseline):
         return self._chosen(candidates, score_threshold)
 
     def _uploaded(self, raw: Any, rows: slice) -> Tensor:
-        pixels = torch.from_numpy(raw.pixels[rows]).to(self._device).permute(2, 0, 1)
+        host = torch.from_numpy(raw.pixels[rows])
+        host = host.pin_memory() if self._device == "cuda" else host
+        pixels = host.to(self._device, non_blocking=True).permute(2, 0, 1)
         return pixels if raw.rgb_channels == (0, 1, 2) else pixels[list(raw.rgb_channels)]
 
     def _resized(self, planes: list[Tensor], filters: list[tuple[Tensor, Tensor]]) -> Tensor:

@@ -50,6 +50,7 @@ class TorchvisionBaseline:
 
     @torch.no_grad()
     def __call__(self, images: Sequence[Array], threshold: float) -> list[Instances]:
+        torch.compiler.cudagraph_mark_step_begin()
         self.model.roi_heads.score_thresh = threshold
         inputs = [torch.from_numpy(each).to(self._device).permute(2, 0, 1) / 255 for each in images]
         with torch.autocast(self._device, torch.float16, self._half):

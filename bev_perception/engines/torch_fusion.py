@@ -6,11 +6,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import onnx
+from onnx import NodeProto as Node
 from onnx import helper
 from torch import Tensor
 
 from bev_perception.engines.torch_kernels import Kernels, stem_weights
 from bev_perception.engines.torch_operators import convolve_add_relu, operator, window
+from bev_perception.engines.torch_taps import TapConvolution, quicker_by_taps
+
+_STEM = ((64, 3, 7, 7), [3, 3]), [([2, 2], [3, 3], [1, 1]), ([2, 2], [1, 1], [1, 1])]
+"""The sizes of its convolution and pooling, and the stride, padding and dilation of each."""
 
 
 class Call(NamedTuple):
@@ -19,69 +24,122 @@ class Call(NamedTuple):
     output: str
 
 
-def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
+def _attributes(node: Node) -> dict[str, Any]:
     return {field.name: helper.get_attribute_value(field) for field in node.attribute}
 
 
 def fused_calls(graph: onnx.GraphProto, constants: dict[str, Any], kernels: Kernels) -> list[Call]:
     """Adds the constants that fusion makes."""
-    readers = Counter(name for node in graph.node for name in node.input)
-    readers.update(ports := {port.name for port in graph.output})
-    only_read_once = {node.output[0]: node for node in graph.node if readers[node.output[0]] == 1}
+    fusion = _Fusion(graph, constants, kernels)
+    for node in graph.node:
+        fusion.add(node)
+    return list(fusion.calls.values())
 
-    def producer(name: str, op_type: str) -> onnx.NodeProto | None:
-        node = only_read_once.get(name)
+
+class _Fusion:
+    """Each node becomes a call, which may take over those of the nodes before it."""
+
+    def __init__(self, graph: onnx.GraphProto, constants: dict[str, Any], kernels: Kernels) -> None:
+        self._constants, self._kernels = constants, kernels
+        self._ports = {port.name for port in graph.output}
+        readers = Counter([*self._ports, *(name for node in graph.node for name in node.input)])
+        self._read_once = {n.output[0]: n for n in graph.node if readers[n.output[0]] == 1}
+        self._before_relu = {node.input[0] for node in graph.node if node.op_type == "Relu"}
+        self._can_target: set[str] = set()
+        self.calls: dict[str, Call] = {}
+
+    def add(self, node: Node) -> None:
+        output, source = node.output[0], node.input[0]
+        function = operator(node.op_type, _attributes(node), self._kernels)
+        self.calls[output] = Call(function, list(node.input), output)
+        # The last layer writes where its result is wanted, if it can.
+        match node.op_type:
+            case "MatMul" if output in self._ports:
+                self.calls[output].inputs.append(f"{output}.target")
+            case "Transpose" if output in self._ports and source in self._can_target:
+                self.calls[source].inputs.append(f"{output}.target")
+            case "Conv" if not self._by_taps(node) and len(node.input) == 3:
+                self._can_target.add(output)
+            case "MaxPool":
+                self._stem(node)
+            case "Relu":
+                self._relu(source, output)
+
+    def _producer(self, name: str, op_type: str) -> Node | None:
+        """If nothing else reads it."""
+        node = self._read_once.get(name)
         return node if node is not None and node.op_type == op_type else None
 
-    calls: dict[str, Call] = {}
-    biased = {n.output[0] for n in graph.node if n.op_type == "Conv" and len(n.input) == 3}
-    for node in graph.node:
-        output = node.output[0]
-        function = operator(node.op_type, _attributes(node), kernels)
-        calls[output] = Call(function, list(node.input), output)
-        # The last layer writes where its result is wanted, if it can.
-        if output in ports and node.op_type == "MatMul":
-            calls[output].inputs.append(f"{output}.target")
-        if output in ports and node.op_type == "Transpose" and node.input[0] in biased:
-            calls[node.input[0]].inputs.append(f"{output}.target")
-        relu = producer(node.input[0], "Relu") if node.op_type == "MaxPool" else None
-        if relu and (first := producer(relu.input[0], "Conv")) and _is_stem(first, node, constants):
-            unfused = calls.pop(relu.output[0]).function
-            constants[f"{output}.weights"] = stem_weights(constants[first.input[1]])
-            stem = partial(_stem, kernels, unfused, function)
-            calls[output] = Call(stem, [*first.input, f"{output}.weights"], output)
-        if node.op_type != "Relu":
-            continue
-        if norm := producer(node.input[0], "GroupNorm"):
-            calls[output] = Call(kernels.group_norm_relu, list(norm.input), output)
-            del calls[norm.output[0]]
-        addition = producer(node.input[0], "Add")
-        terms = list(addition.input) if addition else [node.input[0], ""]
+    def _relu(self, source: str, output: str) -> None:
+        calls = self.calls
+        if norm := self._producer(source, "GroupNorm"):
+            calls[output] = Call(self._kernels.group_norm_relu, list(norm.input), output)
+            del calls[source]
+        elif source in self._read_once and self._is_by_taps(source):
+            calls[output] = calls.pop(source)._replace(output=output)
+        addition = self._producer(source, "Add")
+        terms = list(addition.input) if addition else [source, ""]
         for term, residual in (terms, terms[::-1]):
-            if convolution := producer(term, "Conv"):
+            convolution = self._producer(term, "Conv")
+            if convolution and term in calls and not self._is_by_taps(term):
                 operands = [*convolution.input, ""][:3]
                 # A plain convolution adds its bias in a second pass, and a fused one for free.
-                if (skip := producer(residual, "Conv")) and len(skip.input) == 3 and operands[2]:
-                    biases = operands[2], skip.input[2]
-                    operands[2] = f"{output}.bias"
-                    constants[operands[2]] = constants[biases[0]] + constants[biases[1]]
+                skip = self._producer(residual, "Conv")
+                if skip and len(skip.input) == 3 and operands[2]:
+                    both = self._constants[operands[2]] + self._constants[skip.input[2]]
+                    self._constants[f"{output}.bias"], operands[2] = both, f"{output}.bias"
                     calls[residual].inputs.pop()
                 fused = convolve_add_relu(_attributes(convolution))
                 calls[output] = Call(fused, [*operands, residual], output)
-                for absorbed in {term, node.input[0]}:
+                for absorbed in {term, source}:
                     del calls[absorbed]
-                break
-    return list(calls.values())
+                return
 
+    def _is_by_taps(self, name: str) -> bool:
+        return isinstance(self.calls[name].function, TapConvolution)
 
-def _is_stem(convolution: onnx.NodeProto, pool: onnx.NodeProto, constants: dict[str, Any]) -> bool:
-    strides_and_pads = [window(_attributes(node))[:2] for node in (convolution, pool)]
-    return (
-        len(convolution.input) == 3
-        and constants[convolution.input[1]].shape == (64, 3, 7, 7)
-        and _attributes(pool)["kernel_shape"] == [3, 3]
-        and strides_and_pads == [([2, 2], [3, 3]), ([2, 2], [1, 1])]
-    )
+    def _by_taps(self, node: Node) -> bool:
+        (source, *parameters), output, attributes = node.input, node.output[0], _attributes(node)
+        relu = output in self._before_relu and output in self._read_once
+        join = self._producer(source, "Concat") if relu else None
+        parts = list(join.input) if join and _attributes(join)["axis"] == 1 else []
+        before, last = parts if len(parts) == 2 else ("", source)
+        resize, inputs, absorbed = self._producer(last, "Resize"), [source, ""], set()
+        if (factor := self._corner_factor(resize)) > 1 and resize:
+            inputs, absorbed = [resize.input[0], before], {source, last}
+        weight = self._constants.get(parameters[0])
+        if weight is None or not quicker_by_taps(attributes, weight, factor):
+            return False
+        function = TapConvolution(self._kernels, attributes, factor, relu)
+        self.calls[output] = Call(function, inputs + parameters, output)
+        for name in absorbed:
+            del self.calls[name]
+        return True
+
+    def _corner_factor(self, resize: Node | None) -> int:
+        """Of a bilinear enlargement from corner to corner by a whole number, and else 1."""
+        if resize is None:
+            return 1
+        attributes, (down, across) = _attributes(resize), self._constants[resize.input[2]][2:]
+        kind = attributes["mode"], attributes["coordinate_transformation_mode"]
+        return (
+            int(down)
+            if kind == (b"linear", b"align_corners") and int(down) == down == across
+            else 1
+        )
+
+    def _stem(self, pool: Node) -> None:
+        relu, output = self._producer(pool.input[0], "Relu"), pool.output[0]
+        if not (first := relu and self._producer(relu.input[0], "Conv")) or len(first.input) < 3:
+            return
+        weight = self._constants[first.input[1]]
+        sizes = weight.shape, _attributes(pool)["kernel_shape"]
+        windows = [window(_attributes(node))[:3] for node in (first, pool)]
+        if (sizes, windows) == _STEM:
+            self._constants[f"{output}.weights"] = stem_weights(weight)
+            unfused = self.calls.pop(pool.input[0]).function, self.calls[output].function
+            stem = partial(_stem, self._kernels, *unfused)
+            self.calls[output] = Call(stem, [*first.input, f"{output}.weights"], output)
 
 
 def _stem(

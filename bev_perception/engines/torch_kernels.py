@@ -83,6 +83,22 @@ class Kernels:
         self._plugin(x, "stem").step("stem", blocks, _THREADS, *arguments)()
         return result.permute(0, 3, 1, 2)
 
+    def sum_taps(
+        self, taps: Tensor, factor: int, dilation: int, bias: Tensor | None, relu: bool
+    ) -> Tensor:
+        """See torch_taps.py."""
+        (batch, channels, height, width), outputs = taps.shape, taps.shape[1] // 9
+        if self.suit(taps):
+            result = taps.new_empty((batch, factor * height, factor * width, outputs))
+            sizes = width, height, outputs // 8, factor * width, factor * height
+            arguments = kernel_arguments(taps, *sizes, dilation, bias, int(relu), result)
+            self._plugin(taps).over("sum_taps", result[0].numel() // 8, batch, *arguments)()
+            return result.permute(0, 3, 1, 2)
+        enlarged = functional.interpolate(taps, None, factor, "bilinear", align_corners=True)
+        picks = torch.eye(channels).to(taps).view(channels, 3, 3, outputs).permute(3, 0, 1, 2)
+        summed = torch.conv2d(enlarged, picks, bias, 1, dilation, dilation)
+        return summed.relu() if relu else summed
+
     def add_bias(self, x: Tensor, bias: Tensor, out: Tensor | None = None) -> Tensor:
         """In place, or into `out`, which is [batch, row, column, channel]."""
         result = x if out is None else out.permute(0, 3, 1, 2)

@@ -74,6 +74,12 @@ def convolve_add_relu(attributes: Attributes) -> Callable[..., Tensor]:
             return torch.relu(plain if residual is None else plain + residual)
         if residual is not None and residual.numel() == len(weight):
             bias, residual = residual.flatten() if bias is None else bias + residual.flatten(), None
+        if (
+            residual is None
+            and x.shape[2:] == weight.shape[2:] == (1, 1)
+            and settings == window({})
+        ):
+            return functional.linear(x.flatten(1), weight.flatten(1), bias).relu_()[..., None, None]
         if residual is None:
             return torch.cudnn_convolution_relu(x, weight, bias, *settings)
         return torch.cudnn_convolution_add_relu(x, weight, residual, 1, bias, *settings)

@@ -65,6 +65,13 @@ class DeviceImage:
             self._add_kernel("undistort", channels, *maps, width, height, channels)
         self._rows = slice(0, shape[0]) if self._steps else slice(row_taps[0, 0], row_taps[1, -1])
 
+    def send(self, image: StoredImage) -> list[int]:
+        """`stage` and `upload`. The driver does both sooner, if the rows are in one piece."""
+        if isinstance(image, RawImage) and (rows := image.pixels[self._rows]).flags.c_contiguous:
+            self.received.upload(rows)
+            return self.source(int(self._rows.start), image.rgb_channels)
+        return self.upload(self.stage(image))
+
     def stage(self, image: StoredImage) -> Sequence[int]:
         """Copy the rows in use to pinned memory, on any thread. Returns their `rgb_channels`."""
         raw = RawImage(image.planes()) if isinstance(image, SubsampledImage) else image.decoded()

@@ -10,7 +10,7 @@ from bev_perception.errors import ImageError, InputError, blamed_on
 from bev_perception.ops.crop import Crop
 from bev_perception.ops.device_image import DeviceImage, Format
 from bev_perception.ops.gpu import Gpu
-from bev_perception.sensors.image import CompressedImage, Image, require_size, stored
+from bev_perception.sensors.image import CompressedImage, Image, StoredImage, require_size, stored
 
 with extras.installed_by(extras.CUDA):
     from nvidia import nvimgcodec
@@ -33,14 +33,14 @@ class ImageUpload:
 
     def __call__(self, images: Mapping[int, tuple[Image, Crop]], sources: Array) -> None:
         jpegs, copies = {}, {}
+        own: dict[int, StoredImage] = {}
         try:
             for camera, (image, crop) in images.items():
                 slot, image = self._slot(camera, Format.of(image, crop)), stored(image)
                 if isinstance(image, CompressedImage) and image.is_whole_jpeg:
                     jpegs[camera] = image
-                elif len(images) == 1:  # Waking a thread would take longer than the copy.
-                    with blamed_on(camera):
-                        sources[camera] = slot.upload(slot.stage(image))
+                elif not own:  # This thread takes one, while the rest wake up.
+                    own[camera] = image
                 else:
                     _ = slot.staging  # Only this thread may allocate it.
                     copies[camera] = self._threads.submit(slot.stage, image)
@@ -48,6 +48,9 @@ class ImageUpload:
                 self._decode(jpegs)
             for camera in jpegs:
                 sources[camera] = self._slots[camera].source()
+            for camera, image in own.items():
+                with blamed_on(camera):
+                    sources[camera] = self._slots[camera].send(image)
             for camera, copy in copies.items():
                 with blamed_on(camera):
                     sources[camera] = self._slots[camera].upload(copy.result())

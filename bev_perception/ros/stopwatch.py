@@ -1,6 +1,7 @@
 """Times a node in another process, from a set's last publish call to the callback of its result."""
 
 import gc
+import math
 import os
 import struct
 import subprocess
@@ -81,7 +82,7 @@ class Stopwatch:
             topic: peer.create_publisher(
                 message_class(message.__msgtype__),
                 topic,
-                qos(LATCHED if topic == "tf_static" else RELIABLE, 10),
+                qos(RELIABLE if "image" in topic or topic == "tf" else LATCHED, 10),
             )
             for _, topic, message in first
         }
@@ -89,7 +90,7 @@ class Stopwatch:
             peer.create_subscription(message_class(kind), f"timed/{topic}", self._hear, 9, raw=True)
         while not all(each.get_subscription_count() for each in publishers.values()):
             self._spin(0.05)
-        origin = 0.0
+        origin = -math.inf
 
         def send(entries: list[Entry]) -> float | None:
             nonlocal origin

@@ -4,14 +4,18 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from torch import nn
 
 from bev_perception.engines.gpu_graph import Layout, gpu_graph
-from bev_perception.engines.model_folder import ModelFolder
+from bev_perception.engines.model_folder import ModelFolder, Port, Stage
 from bev_perception.engines.self_check import run_check
 from bev_perception.engines.torch_graph import TorchGraph
 from bev_perception.engines.torch_kernels import Kernels
 from bev_perception.engines.torch_operators import operator
+from bev_perception.engines.torch_taps import TapConvolution
 from bev_perception.errors import PerceptionError
+from bev_perception.networks.export import NOISE, StageExport, export_stage
+from bev_perception.networks.layers import conv
 from test import small_models
 
 
@@ -38,6 +42,7 @@ def check_in_fp16(stage, batch):
         graph(*({n: torch.from_numpy(x) for n, x in ports.items()} for ports in (inputs, outputs)))
 
     run_check(stage, run, inputs, outputs)
+    return graph
 
 
 def test_camera_descriptors_stay_in_fp32(small_model):
@@ -50,3 +55,28 @@ def test_camera_descriptors_stay_in_fp32(small_model):
 def test_an_unknown_operator_is_named():
     with pytest.raises(PerceptionError, match="Einsum"):
         operator("Einsum", {}, Kernels(None))
+
+
+class Tapped(nn.Module):
+    """Each place for a convolution by taps."""
+
+    def __init__(self):
+        super().__init__()
+        self.fine, self.coarse = conv(8, 48, 1), conv(8, 16, 1, 4)
+        self.joined, self.enlarged = conv(64, 40, 3, bias=True), conv(40, 16, 3, bias=True)
+        self.dilated, self.skip = conv(48, 8, 3, dilation=3, bias=True), conv(48, 8, 3, bias=True)
+        self.last = conv(48, 8, 3, bias=True)
+
+    def forward(self, x):
+        fine, coarse = self.fine(x), self.coarse(x)
+        both = torch.cat([fine, nn.UpsamplingBilinear2d(scale_factor=4)(coarse)], 1)
+        wide = self.enlarged(nn.UpsamplingBilinear2d(scale_factor=2)(self.joined(both).relu()))
+        return wide, (self.dilated(fine) + self.skip(fine)).relu(), self.last(fine)
+
+
+def test_convolutions_by_taps_equal_the_plain_ones(tmp_path):
+    torch.manual_seed(0)
+    inputs = {"x": (Port(shape=(8, 12, 8)), NOISE)}
+    signature = export_stage(tmp_path, StageExport("s", Tapped(), inputs, ["a", "b", "c"]))
+    graph = check_in_fp16(Stage(tmp_path, "s", signature), batch=2)
+    assert sum(isinstance(call.function, TapConvolution) for call in graph._calls) == 5

@@ -12,7 +12,14 @@ LAYERS = {
     "corners": lambda kernels, x, w, b: kernels.enlarge(x, [4, 4], "bilinear", True),
     "pool": lambda kernels, x, w, b: kernels.max_pool(x, [3, 3], [2, 2], [1, 1], [1, 1]),
     "bias": lambda kernels, x, w, b: kernels.add_bias(x.clone(), b),
+    "taps": lambda kernels, x, w, b: kernels.sum_taps(nine(x), 1, 6, b[:16], True),
+    "enlarged taps": lambda kernels, x, w, b: kernels.sum_taps(nine(x), 4, 1, None, False),
 }
+
+
+def nine(x):
+    taps = x.repeat(1, 5, 1, 1)[:, :144, :20, :30]
+    return taps.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
 
 
 @pytest.mark.gpu
@@ -31,8 +38,10 @@ def test_each_kernel_equals_pytorch(gpu, layer, channels, height, width, dtype):
         x = (1 + torch.randn(2, height, width, channels, device="cuda")).permute(0, 3, 1, 2)
         inputs = [each.to(dtype) for each in (x, *torch.randn(2, channels, device="cuda"))]
         ours = LAYERS[layer](Kernels(gpu), *inputs)
-        expected = LAYERS[layer](Kernels(None), *(each.float() for each in inputs))
-        torch.testing.assert_close(ours.float(), expected, rtol=torch.finfo(dtype).eps, atol=2e-4)
+        expected = LAYERS[layer](Kernels(None), *(each.float().cpu() for each in inputs))
+        torch.testing.assert_close(
+            ours.float().cpu(), expected, rtol=torch.finfo(dtype).eps, atol=2e-4
+        )
 
 
 @pytest.mark.gpu
