@@ -18,10 +18,11 @@ import numpy as np
 from bev_perception.errors import PerceptionError
 
 Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 _MOST_THREADS = 8
 _SLOTS = 4
 """Files in memory, each for one item. A pipe would make the two processes wait for each other."""
-_LARGE = 1 << 18
+_LARGE = 1 << 14
 """Arrays of more bytes go beside the pickle, which saves copying them."""
 
 
@@ -33,6 +34,23 @@ def on_a_thread(items: Iterable[Item]) -> Generator[Item, None, None]:
         while (item := coming.result()) is not None:
             coming = thread.submit(next, iterator, None)
             yield item
+
+
+def interleaved(
+    launch: Callable[[Item], Callable[[], Outcome]], items: Iterable[Item]
+) -> Iterator[Outcome]:
+    """Each item's outcome, for work that runs by itself between its launch and its collection.
+
+    While one runs, the next item is made, and then the caller has the last one's outcome.
+    """
+    collect, collected = None, list[Outcome]()
+    for item in items:
+        yield from collected
+        collected = [collect()] if collect else []
+        collect = launch(item)
+    yield from collected
+    if collect:
+        yield collect()
 
 
 def on_threads(work: Callable[[Item], Item], items: Iterable[Item]) -> Generator[Item, None, None]:

@@ -13,14 +13,15 @@ from bev_perception.bags.reader import Bag
 from bev_perception.bags.truth import Truth
 from bev_perception.bevdet.detections import Detections
 from bev_perception.bevdet.detector import Detector
-from bev_perception.bevdet.pipeline import Pipeline
+from bev_perception.bevdet.pipeline import Inferred, Pipeline, Prepared
 from bev_perception.bevdet.settings import BevDetSettings
-from bev_perception.overlap import in_a_process, on_a_thread
+from bev_perception.overlap import in_a_process, interleaved, on_a_thread
 from bev_perception.sensors.frame import Frame
 from bev_perception.sensors.ledger import Ledger
 
 logger = logging.getLogger(__name__)
 _Pair = tuple[Frame, Detections | None]
+_Collected = tuple[Inferred, Detections | None]
 
 
 class Result(NamedTuple):
@@ -60,18 +61,22 @@ class Replay:
         settings, cameras = self._settings, self._frames.cameras
         ledger = Ledger(len(cameras))  # The reading process keeps the rig's own.
         with ExitStack() as stages:
-            received = stages.enter_context(closing(in_a_process(self._read())))
-            read = stages.enter_context(closing(on_a_thread(self._pairs(received))))
+            read = self._pairs(stages.enter_context(closing(in_a_process(self._read()))))
             first = next(read)
             # Not sooner: a bag at fault should not first wait for an engine to build.
             detector = self._load(settings.model, len(cameras), settings.engine)
             detector.history.clear()
             pipeline, threshold = Pipeline(detector, ledger, cameras), settings.score_threshold
-            decoding = in_turns(self._bag, ledger, pipeline.prepare, chain([first], read))
-            decoded = stages.enter_context(closing(on_a_thread(decoding)))
-            inferred = ((pipeline.infer(ready, threshold), truth) for ready, truth in decoded)
-            for inference, truth in stages.enter_context(closing(on_a_thread(inferred))):
-                yield Result(*pipeline.finish(inference), truth)
+            decoded = in_turns(self._bag, ledger, pipeline.prepare, chain([first], read))
+            if not detector.engine.gpu:  # Threads would only keep a GPU waiting for the GIL.
+                decoded = stages.enter_context(closing(on_a_thread(decoded)))
+
+            def launch(pair: tuple[Prepared, Detections | None]) -> Callable[[], _Collected]:
+                collect = pipeline.launch(pair[0], threshold)
+                return lambda: (collect(), pair[1])
+
+            for inferred, truth in interleaved(launch, decoded):
+                yield Result(*pipeline.finish(inferred), truth)
         problems = final_problems(self._bag, ledger, self.problems)
         for problem in problems:
             logger.warning(problem)

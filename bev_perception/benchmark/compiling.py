@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 import torch._dynamo
+import torch._inductor.config
 
 
 def compiled(function: Callable[..., Any], device: str) -> Any:
@@ -12,5 +13,5 @@ def compiled(function: Callable[..., Any], device: str) -> Any:
     if device != "cuda":
         return function
     torch._dynamo.config.cache_size_limit = 256  # Past it, further shapes would run eagerly.
-    options: Any = {"freezing": True, "triton.cudagraphs": True}
-    return torch.compile(function, dynamic=False, options=options)
+    torch._inductor.config.freezing = True  # As an option, it would come too late for tracing.
+    return torch.compile(function, dynamic=False, mode="reduce-overhead")

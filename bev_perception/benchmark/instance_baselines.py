@@ -44,8 +44,7 @@ class TorchvisionBaseline:
 
     def compile(self) -> None:
         """The layers whose shapes are fixed."""
-        dense = torch.nn.Sequential(self.model.backbone.body, self.model.backbone.fpn)
-        self.model.backbone.forward = compiled(dense, self._device)
+        self.model.backbone.forward = compiled(self.model.backbone.forward, self._device)
         self.model.rpn.head.forward = compiled(self.model.rpn.head.forward, self._device)
 
     @torch.no_grad()

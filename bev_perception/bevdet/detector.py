@@ -1,5 +1,7 @@
 """BEVDet4D, from a frame of images to boxes."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -105,7 +107,7 @@ class Detector:
 
     def detect(self, frame: Frame, score_threshold: float = SCORE_THRESHOLD) -> Detections:
         """In the frame's base, which must be on the ground."""
-        return self.infer(self.prepare(frame), score_threshold)
+        return self.launch(self.prepare(frame), score_threshold)()
 
     def begin(self, frame: Frame) -> None:
         """Start on the views that have come of a frame. `detect` redoes any that then differs."""
@@ -113,13 +115,14 @@ class Detector:
             self._head_start.begin(self._views(frame))
 
     def prepare(self, frame: Frame, bank: int = 0) -> Inputs:
-        """Decode and upload. With a bank other than 0, another thread may `infer` meanwhile."""
+        """Decode and upload. With a bank other than 0, another frame may be running meanwhile."""
         views = self._views(frame)
         if self._head_start and self._head_start.finish(views):
             return Inputs(frame, None)
         return Inputs(frame, self._images.stage(views, bank))
 
-    def infer(self, inputs: Inputs, score_threshold: float) -> Detections:
+    def launch(self, inputs: Inputs, score_threshold: float) -> Callable[[], Detections]:
+        """Returns what waits for the boxes. Call that before the next launch."""
         frame, views = inputs.frame, inputs.frame.present
         if self.engine.gpu:
             self.engine.gpu.activate()
@@ -130,7 +133,12 @@ class Detector:
         self._cell_from_frustum.host[list(views)] = geometry.cell_from_frustum()
         self._logit_floor.host[:] = logit(score_threshold)
         choice = self._choose_history(frame)
-        self._program.run()
+        self._program.launch()
+        return partial(self._collect, frame, choice)
+
+    def _collect(self, frame: Frame, choice: Choice) -> Detections:
+        if self.engine.gpu:
+            self.engine.gpu.wait()
         boxes, classes = self._boxes[self._keep > 0], list(self.config.classes)
         boxes["velocity"] *= choice.speed_factor
         velocity_known = choice.shows_motion or not self.config.past_frames

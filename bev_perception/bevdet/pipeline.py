@@ -1,7 +1,7 @@
 """What the node and replay both do with a rig's frames: detect, track and place the boxes."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import perf_counter
 from typing import NamedTuple
@@ -54,10 +54,10 @@ class Pipeline:
     def process(self, frame: Frame, score_threshold: float) -> Outcome | None:
         """None if no image was usable. Either way, the set is entered in the ledger.
 
-        Replay runs its three steps on a thread each.
+        Replay interleaves its three steps with those of other frames.
         """
         prepared = self.prepare(frame)
-        return prepared and self.finish(self.infer(prepared, score_threshold))
+        return prepared and self.finish(self.launch(prepared, score_threshold)())
 
     def begin(self, preview: Frame) -> None:
         """A bad image is left for its whole set to report."""
@@ -78,10 +78,16 @@ class Pipeline:
         self._ledger.drop_set("no camera gave a usable image")
         return None
 
-    def infer(self, prepared: Prepared, score_threshold: float) -> Inferred:
+    def launch(self, prepared: Prepared, score_threshold: float) -> Callable[[], Inferred]:
+        """See `Detector.launch`."""
         start, (frame, height, inputs, seconds) = perf_counter(), prepared
-        found = self.detector.infer(inputs, score_threshold)
-        return Inferred(frame, height, found, seconds + perf_counter() - start)
+        collect, launched = self.detector.launch(inputs, score_threshold), perf_counter()
+
+        def inferred() -> Inferred:
+            found, end = collect(), perf_counter() if self.detector.engine.gpu else launched
+            return Inferred(frame, height, found, seconds + end - start)
+
+        return inferred
 
     def finish(self, inferred: Inferred) -> Outcome:
         start, (frame, height, found, seconds) = perf_counter(), inferred

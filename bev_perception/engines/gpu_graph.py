@@ -1,6 +1,7 @@
 """The graph that both GPU engines run: a stage with the batch and precision of its buffers."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +51,7 @@ def _spread_half(graph: onnx.GraphProto, half: set[str]) -> None:
     """Whatever depends on a tensor of `half` becomes FP16, and so do its other operands."""
     constants = {tensor.name: tensor for tensor in graph.initializer}
     nodes: list[onnx.NodeProto] = []
+    to_halve: dict[str, TensorProto] = {}
     for node in graph.node:
         # A cast between a layer and its quantised weights would keep TensorRT from fusing them.
         of_weights = bool(half) and node.op_type == "QuantizeLinear" and node.input[0] in constants
@@ -69,11 +71,16 @@ def _spread_half(graph: onnx.GraphProto, half: set[str]) -> None:
                 if constant is None:
                     nodes.append(helper.make_node("Cast", [name], [copy], to=TensorProto.FLOAT16))
                 else:
-                    values = numpy_helper.to_array(constant).astype(np.float16)
-                    constants[copy] = numpy_helper.from_array(values, copy)
+                    to_halve[copy] = constant
             half.update(node.output)
         nodes.append(node)
+    with ThreadPoolExecutor() as threads:  # NumPy converts one value at a time.
+        constants |= zip(to_halve, threads.map(_halved, to_halve, to_halve.values()), strict=True)
     used = {name for node in nodes for name in node.input}
     del graph.node[:], graph.initializer[:]
     graph.node.extend(nodes)
     graph.initializer.extend(tensor for name, tensor in constants.items() if name in used)
+
+
+def _halved(name: str, tensor: TensorProto) -> TensorProto:
+    return numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), name)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-LANES = 5
+LANES = 4
 START = "start of the graph"
 LARGEST_SMALL = 1 << 20
 """Values. A larger layer fills the GPU alone, and would keep memory for each lane that it used."""

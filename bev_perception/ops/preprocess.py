@@ -125,5 +125,5 @@ class Preprocess:
         sources = np.zeros_like(self._sources.host)
         self._banks[bank](images, sources)
         if bank:
-            self._banks[bank].gpu.wait()
+            gpu.follow(self._banks[bank].gpu)
         return sources

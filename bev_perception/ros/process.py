@@ -13,6 +13,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from bev_perception.errors import GpuError, PerceptionError
 from bev_perception.ros.dds import profile_variables
+from bev_perception.ros.heap import keep_freed_memory
 
 REFUSED, CRASHED = 1, 70
 """Exit statuses. Starting again can help only after the second."""
@@ -52,6 +53,7 @@ def run_node(make_node: Callable[[], Node]) -> int:
     signal.signal(signal.SIGTERM, _interrupt)
     try:
         node = make_node()
+        keep_freed_memory()
         try:
             rclpy.spin(node)
         finally:

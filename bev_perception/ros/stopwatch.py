@@ -21,6 +21,7 @@ from bev_perception.errors import PerceptionError
 from bev_perception.messages.sensors import Entry
 from bev_perception.messages.typestore import serialised
 from bev_perception.ros.dds import profile_variables
+from bev_perception.ros.heap import keep_freed_memory
 from bev_perception.ros.message_types import message_class
 from bev_perception.ros.subscription import LATCHED, RELIABLE, qos
 from bev_perception.sensors.stamps import SECOND
@@ -55,6 +56,7 @@ def stopwatch(node: str, parameters: Path) -> Iterator["Stopwatch"]:
         stack.callback(context.try_shutdown)
         peer = Node("stopwatch", namespace=namespace, context=context)
         stack.callback(peer.destroy_node)
+        keep_freed_memory()
         gc.freeze()  # A full collection of this process would be taken for the node's delay.
         stack.callback(gc.unfreeze)
         yield Stopwatch(peer, process, log)

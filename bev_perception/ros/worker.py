@@ -6,6 +6,8 @@ from functools import partial
 from typing import Generic, TypeVar
 
 Job = TypeVar("Job")
+_RIGHT_OF_WAY = 0.008
+"""Seconds that `submit` waits for its job. Threads that take turns at the GIL both run slowly."""
 
 
 class NewestWorker(Generic[Job]):
@@ -18,7 +20,7 @@ class NewestWorker(Generic[Job]):
         self._changed = threading.Condition()
         self._waiting: dict[int, Job] = {}
         self._spare: Callable[[], None] | None = None
-        self._stopping = False
+        self._stopping = self._working = False
         self.failure: Exception | None = None
 
     def start(self) -> None:
@@ -31,21 +33,23 @@ class NewestWorker(Generic[Job]):
         with self._changed:
             dropped, self._waiting[lane] = lane in self._waiting, job
             self._spare = None
-            self._changed.notify()
+            self._changed.notify_all()
+            if not self._working:
+                self._changed.wait_for(lambda: not (self._waiting or self._working), _RIGHT_OF_WAY)
         return dropped
 
     def in_spare_time(self, task: Callable[[], None]) -> None:
         """Once no job waits. A later job or task takes its place."""
         with self._changed:
             self._spare = task
-            self._changed.notify()
+            self._changed.notify_all()
 
     def stop(self) -> int:
         """Finish the jobs in hand. Returns how many waiting ones were dropped."""
         with self._changed:
             dropped, self._waiting = len(self._waiting), {}
             self._spare, self._stopping = None, True
-            self._changed.notify()
+            self._changed.notify_all()
         self._thread.join()
         return dropped
 
@@ -60,9 +64,11 @@ class NewestWorker(Generic[Job]):
 
     def _take(self) -> Callable[[], None] | None:
         with self._changed:
+            self._working = False
+            self._changed.notify_all()
             self._changed.wait_for(lambda: self._stopping or self._waiting or self._spare)
             if self._waiting:
-                jobs, self._waiting = self._waiting, {}
+                jobs, self._waiting, self._working = self._waiting, {}, True
                 return partial(self._work, jobs)
             task, self._spare = self._spare, None
             return task

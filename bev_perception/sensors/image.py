@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -56,6 +57,10 @@ class CompressedImage:
     """The width and height that it must have."""
     source: str = "image"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As an array, the file can travel beside a pickle without being copied into it."""
+        return _unpickled, (np.frombuffer(self.data, np.uint8), self.size, self.source)
+
     @staticmethod
     def size_of(data: bytes, source: str) -> tuple[int, int]:
         with _opened(data, source) as image:
@@ -73,6 +78,10 @@ class CompressedImage:
             if image.mode.startswith("I"):
                 raise SetupError(f"{self.source} carries 16-bit images: send 8-bit ones")
             return RawImage(np.asarray(image.convert("RGB")))
+
+
+def _unpickled(data: Array, size: tuple[int, int], source: str) -> CompressedImage:
+    return CompressedImage(data.tobytes(), size, source)
 
 
 @contextmanager
