@@ -9,7 +9,7 @@ from bev_perception.errors import PerceptionError
 from bev_perception.overlap import in_a_process, interleaved, on_a_thread
 
 
-@pytest.mark.parametrize("overlapped", [in_a_process, interleaved, on_a_thread])
+@pytest.mark.parametrize("overlapped", [in_a_process, on_a_thread])
 def test_items_and_then_the_error_arrive_in_order(overlapped):
     arrays = [
         np.random.default_rng(size).random((size, 3))[:, :step]

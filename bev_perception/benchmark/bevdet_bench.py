@@ -18,6 +18,7 @@ from bev_perception.benchmark.agreement import recovered
 from bev_perception.benchmark.bevdet_baseline import Baseline
 from bev_perception.benchmark.bevdet_compiled import CompiledBaseline
 from bev_perception.benchmark.breakdown import breakdown
+from bev_perception.benchmark.compiling import can_compile
 from bev_perception.benchmark.scenes import box_scene
 from bev_perception.benchmark.timing import (
     Case,
@@ -71,7 +72,7 @@ def benchmark(folder: ModelFolder, request: Request) -> tuple[Engine, list[Case]
         gc.collect()
 
     network, device = load_network(folder), baseline_device(engine)
-    for kind in [Baseline, CompiledBaseline][: 1 + (device == "cuda")]:
+    for kind in [Baseline, CompiledBaseline][: 1 + can_compile(device)]:
         baseline = kind(network, device)
         for case, frames, threshold, ours in trials:
             baseline.forget()

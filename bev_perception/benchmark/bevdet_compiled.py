@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from bev_perception import extras
 from bev_perception.arrays import Array
 from bev_perception.benchmark.bevdet_baseline import Baseline
 from bev_perception.benchmark.compiling import compiled
@@ -41,10 +40,10 @@ class CompiledBaseline(Baseline):
         views = frame.present.values()
         filters = [self._filters(crop_for(view, self._config)) for view in views]
         images, rows = [view.image for view in views], [each[0] for each in filters]
-        jpegs = [image.data for image in images if isinstance(image, CompressedImage)]
+        jpegs = [x.data for x in images if isinstance(x, CompressedImage) and x.is_whole_jpeg]
         if len(jpegs) == len(images) and self._device == "cuda":
-            with extras.installed_by(extras.TORCHVISION):
-                from torchvision.io import decode_jpeg
+            from torchvision.io import decode_jpeg
+
             files = [torch.frombuffer(data, dtype=torch.uint8) for data in jpegs]
             planes = [x[:, r] for x, r in zip(decode_jpeg(files, device="cuda"), rows, strict=True)]
         else:

@@ -1,11 +1,22 @@
 """PyTorch at its quickest, for the baselines."""
 
+import logging
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 import torch
 import torch._dynamo
 import torch._inductor.config
+
+logger = logging.getLogger(__name__)
+
+
+def can_compile(device: str) -> bool:
+    missing = [name for name in ("torchvision", "triton") if not find_spec(name)]
+    if device == "cuda" and missing:
+        logger.warning("Install %s to time the compiled baseline too", " and ".join(missing))
+    return device == "cuda" and not missing
 
 
 def compiled(function: Callable[..., Any], device: str) -> Any:

@@ -13,6 +13,7 @@ from bev_perception.bags.instance_replay import image_topics
 from bev_perception.bags.reader import Bag
 from bev_perception.benchmark.agreement import recovered_in_2d
 from bev_perception.benchmark.breakdown import breakdown
+from bev_perception.benchmark.compiling import can_compile
 from bev_perception.benchmark.instance_baselines import SoloBaseline, TorchvisionBaseline
 from bev_perception.benchmark.scenes import instance_scene
 from bev_perception.benchmark.stand_ins import seeded, texture
@@ -97,7 +98,7 @@ def benchmark(folder: ModelFolder, request: Request) -> tuple[Engine, list[Case]
         if isinstance(network, SoloV2)
         else TorchvisionBaseline(network, device, half)
     )
-    for mode in ["eager", "compiled"][: 1 + half]:
+    for mode in ["eager", "compiled"][: 1 + can_compile(device)]:
         if mode == "compiled":
             baseline.compile()
         name = f"{mode} {'FP16' if half else 'FP32'} {baseline.name}"

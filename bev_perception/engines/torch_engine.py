@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
 import torch
 
@@ -27,6 +28,8 @@ class TorchEngine:
         self._streams = [own, *(torch.cuda.Stream(0) for _ in range(1, LANES))]
         # The CUDA graph keeps the addresses of temporaries, so no other tensor may reuse them.
         self._temporaries = torch.cuda.MemPool()
+        self._graphs: dict[tuple[Path, bool], TorchGraph] = {}
+        """They fit any shapes, so a stage has one copy of its weights."""
 
     def bind(
         self, stage: Stage, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]
@@ -40,12 +43,14 @@ class TorchEngine:
             {name: torch.as_tensor(buffer, device="cuda:0") for name, buffer in ports.items()}
             for ports in (inputs, outputs)
         )
+        layout = Layout.of(inputs, outputs)
+        self._give_cublas_a_workspace()
         with self._running():
-            graph = TorchGraph(
-                gpu_graph(stage, Layout.of(inputs, outputs)).graph, "cuda:0", self._kernels
-            )
-            graph(sources, targets)  # cuDNN and cuBLAS set themselves up outside the pool.
-        graph.spread_over(self._streams)
+            if (key := (stage.onnx_path, layout.half)) not in self._graphs:
+                nodes = gpu_graph(stage, layout).graph
+                self._graphs[key] = TorchGraph(nodes, "cuda:0", self._kernels)
+            self._graphs[key](sources, targets)  # What it keeps must lie outside the pool.
+        graph = self._graphs[key].spread_over(self._streams)
         torch.cuda.empty_cache()
 
         def run() -> None:
@@ -53,6 +58,12 @@ class TorchEngine:
                 graph(sources, targets)
 
         return run
+
+    def _give_cublas_a_workspace(self) -> None:
+        """In the pool, since torch.compile's CUDA graphs drop every workspace of the process."""
+        with self._running(), torch.cuda.use_mem_pool(self._temporaries, 0):
+            ones = torch.ones((16, 16), dtype=torch.float16, device="cuda:0")
+            torch.addmm(ones[0], ones @ ones, ones)
 
     @contextmanager
     def _running(self) -> Iterator[None]:

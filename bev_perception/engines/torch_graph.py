@@ -1,5 +1,6 @@
 """Runs an ONNX graph with PyTorch."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -33,11 +34,13 @@ class TorchGraph:
         self._places: dict[str, Place] = {}
         self._awaited: set[str] = set()
 
-    def spread_over(self, streams: Sequence[torch.cuda.Stream]) -> None:
-        """After a first call, which finds the layers' sizes. Calls start and end on the first."""
-        self._places = places(((call.output, call.inputs) for call in self._calls), self._sizes)
-        self._streams = streams[: 1 + max(place.lane for place in self._places.values())]
-        self._awaited = {name for place in self._places.values() for name in place.awaited}
+    def spread_over(self, streams: Sequence[torch.cuda.Stream]) -> "TorchGraph":
+        """A copy for the last call's sizes, which starts and ends on the first stream."""
+        spread = copy.copy(self)
+        spread._places = placed = places(((c.output, c.inputs) for c in self._calls), self._sizes)
+        spread._streams = streams[: 1 + max(place.lane for place in placed.values())]
+        spread._awaited = {name for place in placed.values() for name in place.awaited}
+        return spread
 
     def __call__(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> None:
         values = (

@@ -19,6 +19,7 @@ class NewestWorker(Generic[Job]):
         self._work, self._on_failure = work, on_failure
         self._changed = threading.Condition()
         self._waiting: dict[int, Job] = {}
+        self._lanes: set[int] = set()
         self._spare: Callable[[], None] | None = None
         self._stopping = self._working = False
         self.failure: Exception | None = None
@@ -34,7 +35,8 @@ class NewestWorker(Generic[Job]):
             dropped, self._waiting[lane] = lane in self._waiting, job
             self._spare = None
             self._changed.notify_all()
-            if not self._working:
+            self._lanes.add(lane)
+            if not self._working and len(self._lanes) == 1:  # Other lanes' jobs should join it.
                 self._changed.wait_for(lambda: not (self._waiting or self._working), _RIGHT_OF_WAY)
         return dropped
 

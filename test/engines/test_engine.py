@@ -3,10 +3,14 @@ import shutil
 
 import onnx
 import pytest
+import torch
 from onnx import numpy_helper
 
+from bev_perception.benchmark.stand_ins import texture
 from bev_perception.bevdet.detector import Detector
 from bev_perception.errors import PerceptionError
+from bev_perception.instances.detector import InstanceDetector
+from bev_perception.sensors.image import RawImage
 from test.command import bev_perception
 
 
@@ -64,3 +68,15 @@ def test_auto_says_what_it_passed_over_and_a_named_engine_never_falls_back(model
     assert (
         "[cuda13]" in bev_perception("build", model, "--engine", "torch", without=["cuda"]).stderr
     )
+
+
+@pytest.mark.gpu
+def test_a_model_outlasts_the_clean_up_of_a_compiled_one(gpu, small_model):
+    if not torch.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+    detector = InstanceDetector.load(small_model("solov2"), 1, "torch")
+    images = [RawImage(texture((320, 180), 0))]
+    [before] = detector.detect(images, 0.05)
+    torch._C._cuda_clearCublasWorkspaces()  # As torch.compile does around each CUDA graph.
+    torch.cuda.empty_cache()
+    assert detector.detect(images, 0.05)[0].array.tobytes() == before.array.tobytes()
