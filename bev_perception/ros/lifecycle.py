@@ -6,6 +6,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rclpy.clock import Clock
+from rclpy.duration import Duration
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
 from bev_perception.engines.settings import ModelSettings
@@ -115,6 +116,8 @@ class ManagedNode(LifecycleNode, Generic[Settings]):
             statuses = self._job.health() if self._job else [DiagnosticStatus()]
         except Exception as error:
             self._publish([DiagnosticStatus(level=DiagnosticStatus.ERROR, message=str(error))])
+            # What a process has just published may be lost when it ends.
+            self._diagnostics.wait_for_all_acked(Duration(seconds=1))
             raise
         if self._failure:
             statuses[0].level, statuses[0].message = DiagnosticStatus.ERROR, str(self._failure)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import Field
+from rclpy.duration import Duration
 from rclpy.node import Node
 from rosgraph_msgs.msg import Clock
 
@@ -27,7 +28,7 @@ from bev_perception.sensors.stamps import SECOND
 from bev_perception.validation import Record, validated
 
 _SETTLE_SECONDS = 1.5
-"""For discovery to finish before the first message, and the last results after the last."""
+"""For others to find the node before the first message, and for the results after the last."""
 
 
 class PlayerSettings(Record):
@@ -50,11 +51,7 @@ class PlayerNode(Node):
             RigSettings, settings.model_dump(include={"image_topics", "info_topics"}), "parameters"
         )
         cameras = find_cameras(bag, rig)
-        moving, static = self._advertise("/tf", TF), self._advertise("/tf_static", TF, LATCHED)
-        self._outputs = {
-            topic: static if is_static else moving
-            for topic, is_static in transform_topics(bag).items()
-        }
+        self._outputs = {}
         for camera in cameras:
             self._outputs[camera.image] = self._advertise(camera.image, bag.kind(camera.image))
             self._outputs[camera.info] = self._advertise(
@@ -62,6 +59,14 @@ class PlayerNode(Node):
             )
         self._images = [self._outputs[camera.image] for camera in cameras]
         self._clock_output = self.create_publisher(Clock, "/clock", 10)
+        # Publishers are discovered in order: who acknowledges the last one has found them all.
+        moving, self._static = (
+            self._advertise("/tf", TF),
+            self._advertise("/tf_static", TF, LATCHED),
+        )
+        self._static.publish(serialised(tf()))
+        for topic, is_static in transform_topics(bag).items():
+            self._outputs[topic] = self._static if is_static else moving
         steps = self._steps(bag, settings.rate)
         self.create_timer(0.005, lambda: self._advance(steps))
 
@@ -82,6 +87,8 @@ class PlayerNode(Node):
     def _steps(self, bag: Bag, rate: float) -> Iterator[bool]:
         """Publishes what is due, and yields while it waits."""
         while not all(publisher.get_subscription_count() for publisher in self._images):
+            yield True
+        while not self._static.wait_for_all_acked(Duration()):
             yield True
         yield from _pause(_SETTLE_SECONDS)
         self.get_logger().info(f"Playing {bag}")

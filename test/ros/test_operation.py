@@ -194,11 +194,12 @@ def test_the_player_plays_a_bag_from_an_offset_on_simulated_time(start_node, sma
     command = START + 1500 * MS, "/cmd_vel", blank("geometry_msgs/msg/Twist")
     bag = write_bag(tmp_path / "bag", sorted([*drive.messages(), command], key=lambda e: e[0]))
     node = start_node(**settings(small_model, drive, use_sim_time=True))
-    player = start_node(script="player", bag=str(bag), start_offset=0.9, rate=2)
-    commands, objects = (
-        node.listen("/cmd_vel", "geometry_msgs/msg/Twist"),
-        node.received["/bevdet4d/objects"],
-    )
+    commands = node.listen("/cmd_vel", "geometry_msgs/msg/Twist")
+    objects = node.received["/bevdet4d/objects"]
+    # The player waits for the node, and knows nothing of this listener.
+    node.wait_until(lambda: node.peer.count_publishers("/bevdet4d/objects"))
+    node.next_report()
+    player = start_node(script="player", bag=str(bag), start_offset=0.9, rate=0.6)
     node.wait_until(lambda: player.process.poll() is not None)
     assert (player.process.returncode, commands) == (0, []), player.log
     assert [(stamp_ns(each) - START) // MS for each in objects] == [1000, 1500, 2000, 2500]
