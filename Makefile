@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV := .venv
 # Packages are installed without bytecode, so that only what is imported is compiled, and once.
 unexport PYTHONDONTWRITEBYTECODE
+# Open3D's wheel links to these without containing them.
+OPEN3D_LIBRARIES := libegl1 libgl1 libusb-1.0-0
+APT_GET := $(if $(filter 0,$(shell id -u)),,sudo) apt-get -qq
 
 # A sourced ROS supplies rclpy and the messages. Otherwise the tests take them from PyPI.
 ifdef ROS_DISTRO
@@ -35,6 +38,8 @@ $(VENV)/has-package: setup.cfg setup.py
 $(VENV)/has-test-tools: $(VENV)/has-package test/requirements.txt
 	$(VENV)/bin/pip install --quiet --no-compile -r test/requirements.txt -e '.[torch,ray]'
 	$(VENV)/bin/pip install --quiet --no-compile --no-deps nuscenes-devkit==1.2.0
+	$(VENV)/bin/python -c "import open3d" 2>/dev/null \
+		|| { $(APT_GET) update && $(APT_GET) install $(OPEN3D_LIBRARIES); }
 	touch $@
 
 $(VENV)/has-ros: $(VENV)/has-test-tools test/interfaces/requirements.txt

@@ -22,3 +22,5 @@ def installed_by(command: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise PerceptionError(f"{error.name} is not installed: run {command}") from error
+    except ImportError as error:  # Such as a system library that its wheel lacks.
+        raise PerceptionError(f"an installed package does not load: {error}") from error
