@@ -1,5 +1,6 @@
 """Times a model beside its baselines, through each interface."""
 
+import logging
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from bev_perception.benchmark.timing import Request
 from bev_perception.bevdet.config import OFFICIAL
 from bev_perception.engines.model_folder import ModelFolder
 
+logger = logging.getLogger(__name__)
 SEEDED: dict[str, Callable[[Path], None]] = {
     **{name: partial(bevdet_bench.write_seeded, name) for name in OFFICIAL},
     **{name: partial(instance_bench.write_seeded, name) for name in instance_bench.SEEDED},
@@ -27,6 +29,11 @@ def benchmark(model: str, request: Request, interfaces: bool) -> dict[str, Any]:
         if write := SEEDED.get(model):
             write(Path(model := f"{scratch}/model"))
         folder = ModelFolder(model)
+        if folder.is_quantised:
+            logger.info(
+                "The baselines are float, and INT8 differs from them by more than the rounding "
+                "that counts as recovered. Judge its accuracy with `bev-perception eval`"
+            )
         match folder.metadata.family:
             case "pvn3d":
                 engine, cases = pose_bench.benchmark(folder, request)

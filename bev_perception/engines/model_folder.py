@@ -87,6 +87,10 @@ class ModelFolder:
         """What names it from any working directory."""
         return "demo" if self.path == DEMO_MODEL else str(self.path.resolve())
 
+    @property
+    def is_quantised(self) -> bool:
+        return any(signature.int8 for signature in self.metadata.stages.values())
+
     def require_family(self, family: str) -> None:
         if self.metadata.family != family:
             raise PerceptionError(f"{self.path} holds a {self.metadata.family} model, not {family}")

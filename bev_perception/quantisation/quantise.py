@@ -36,7 +36,7 @@ def quantise(
     """The first half of the frames calibrates, and the second checks."""
     require_unused(target)
     model = ModelFolder(settings.model)
-    if any(signature.int8 for signature in model.metadata.stages.values()):
+    if model.is_quantised:
         raise PerceptionError(f"{model.path} is quantised already: give the float model")
     with ExitStack() as stack:
         trial = open_trial(stack, bag, settings)
@@ -70,7 +70,7 @@ def quantise(
         ]
         logger.info(
             "In %d frames not used for calibration, INT8 has %.1f %% of the float model's %d %s, "
-            "and the float model has %.1f %% of its",
+            "and the float model has %.1f %% of INT8's",
             len(actual),
             100 * shares[0],
             confident,

@@ -51,6 +51,14 @@ def test_the_demo_model_keeps_its_accuracy_on_an_unseen_drive(int8_demo, tmp_pat
     build_every_stage(int8_demo)
 
 
+def test_bench_says_that_its_baselines_are_float(int8_demo, caplog):
+    options = "--rig", "1x640x360", "--seconds", "0", "--engine", "onnxruntime", "--no-interfaces"
+    with caplog.at_level("INFO", "bev_perception"):
+        result = in_this_process("bench", "--model", int8_demo, *options)
+    assert result.exit_code == 0, result.exception
+    assert "The baselines are float" in caplog.text
+
+
 def test_q_and_dq_lie_where_tensorrt_can_fuse_them(int8_demo):
     counts = {"layers": 0, "residuals": 0, "in float": 0}
     for stage in int8_stages(int8_demo):
