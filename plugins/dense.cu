@@ -60,14 +60,14 @@ __device__ void add_scaled(float (&sums)[8], const Octet values, float weight) {
   for (int c = 0; c < 8; ++c) sums[c] += weight * values.values[c];
 }
 
-// The map's bilinear value at x, y. Its pixels are `pitch` octets apart.
-__device__ void add_blended(float (&sums)[8], const Octet* map, int width, int height, int pitch, float x, float y) {
+// The map's bilinear value at x, y.
+__device__ void add_blended(float (&sums)[8], const Octet* map, int width, int height, int octets, float x, float y) {
   const int left = x, top = y;
 #pragma unroll
   for (int corner = 0; corner < 4; ++corner) {
     const int dx = corner % 2, dy = corner / 2;
     const float weight = (dx ? x - left : 1 - (x - left)) * (dy ? y - top : 1 - (y - top));
-    add_scaled(sums, map[(min(top + dy, height - 1) * width + min(left + dx, width - 1)) * pitch], weight);
+    add_scaled(sums, map[(min(top + dy, height - 1) * width + min(left + dx, width - 1)) * octets], weight);
   }
 }
 
@@ -118,24 +118,88 @@ extern "C" __global__ void add_bias(const Octet* map, const Octet* bias, int siz
   result[i] = values;
 }
 
-// Ends a 3x3 convolution whose nine taps were each applied at every pixel, before any enlargement.
-// `bias` may be null. A thread for eight channels of the output.
-extern "C" __global__ void sum_taps(const Octet* taps, int width, int height, int octets, int new_width,
-                                    int new_height, int dilation, const Octet* bias, int relu, Octet* result) {
-  const int thread = blockIdx.x * blockDim.x + threadIdx.x, pixel = thread / octets;
-  if (pixel >= new_width * new_height) return;
-  taps += 1ll * blockIdx.y * height * width * 9 * octets + thread % octets;
-  const float step_x = (width - 1.f) / max(new_width - 1, 1), step_y = (height - 1.f) / max(new_height - 1, 1);
-  float sums[8] = {};
-  if (bias) add_scaled(sums, bias[thread % octets], 1);
-#pragma unroll
-  for (int tap = 0; tap < 9; ++tap) {
-    const int x = pixel % new_width + (tap % 3 - 1) * dilation, y = pixel / new_width + (tap / 3 - 1) * dilation;
-    if (x < 0 || x >= new_width || y < 0 || y >= new_height) continue;
-    if (new_width == width) add_scaled(sums, taps[((y * width + x) * 9 + tap) * octets], 1);
-    else add_blended(sums, taps + tap * octets, width, height, 9 * octets, x * step_x, y * step_y);
-  }
+// Each map's channels are scaled by its row of `gates`.
+extern "C" __global__ void gate(const Octet* map, const Octet* gates, int size, int octets, Octet* result) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i >= size) return;
+  Octet values = map[1ll * blockIdx.y * size + i];
+  const Octet scale = gates[blockIdx.y * octets + i % octets];
+  for (int c = 0; c < 8; ++c) values.values[c] = values.values[c] * scale.values[c];
+  result[1ll * blockIdx.y * size + i] = values;
+}
+
+// How a convolution by taps ends. `bias` and `residual` may be null.
+__device__ Octet finished(float (&sums)[8], const Octet* bias, int octet, const Octet* residual, long long place,
+                          int relu) {
+  if (bias) add_scaled(sums, bias[octet], 1);
+  if (residual) add_scaled(sums, residual[place], 1);
   Octet total;
   for (int c = 0; c < 8; ++c) total.values[c] = relu ? fmaxf(sums[c], 0) : sums[c];
-  result[1ll * blockIdx.y * new_height * new_width * octets + thread] = total;
+  return total;
+}
+
+// Ends a 3x3 convolution whose nine taps were each applied at every pixel. A thread for eight channels.
+extern "C" __global__ void sum_taps(const Octet* taps, int width, int height, int octets, int dilation,
+                                    const Octet* bias, const Octet* residual, int relu, Octet* result) {
+  const int thread = blockIdx.x * blockDim.x + threadIdx.x, pixel = thread / octets;
+  if (pixel >= width * height) return;
+  taps += 1ll * blockIdx.y * height * width * 9 * octets + thread % octets;
+  float sums[8] = {};
+#pragma unroll
+  for (int tap = 0; tap < 9; ++tap) {
+    const int x = pixel % width + (tap % 3 - 1) * dilation, y = pixel / width + (tap / 3 - 1) * dilation;
+    if (x >= 0 && x < width && y >= 0 && y < height) add_scaled(sums, taps[((y * width + x) * 9 + tap) * octets], 1);
+  }
+  const long long place = 1ll * blockIdx.y * height * width * octets + thread;
+  result[place] = finished(sums, bias, thread % octets, residual, place, relu);
+}
+
+// Where place `i` of a line that was enlarged from corner to corner lies in the original.
+struct Between {
+  int places[2];
+  float weights[2];
+
+  __device__ Between(int i, int length, int factor) {
+    const float inside = i >= 0 && i < factor * length;
+    const float place = min(max(i, 0), factor * length - 1) * ((length - 1.f) / (factor * length - 1));
+    places[0] = place, places[1] = min(places[0] + 1, length - 1);
+    weights[1] = inside * (place - places[0]), weights[0] = inside - weights[1];
+  }
+};
+
+// The same for taps that were applied before an enlargement: first down the columns, then along the row.
+// A block makes 32 pixels of a row for 64 channels, with a thread for eight channels.
+extern "C" __global__ void sum_enlarged_taps(const Octet* taps, int width, int height, int octets, int factor,
+                                             const Octet* bias, const Octet* residual, int relu, Octet* result) {
+  constexpr int COLUMNS = 32, OCTETS = 8, MOST_SOURCES = COLUMNS / 2 + 4;
+  __shared__ float4 columns[MOST_SOURCES * 3][2][OCTETS];
+  const int slices = (octets + OCTETS - 1) / OCTETS, left = blockIdx.x / slices * COLUMNS;
+  const int octet = blockIdx.x % slices * OCTETS + threadIdx.x, x = left + threadIdx.y, y = blockIdx.y;
+  const int first = Between(left - 1, width, factor).places[0], last = Between(left + COLUMNS, width, factor).places[1];
+  taps += 1ll * blockIdx.z * height * width * 9 * octets + octet;
+  for (int i = threadIdx.y; i < 3 * (last - first + 1) && octet < octets; i += COLUMNS) {
+    float sums[8] = {};
+#pragma unroll
+    for (int tap = 0; tap < 3; ++tap) {
+      const Between row(y + tap - 1, height, factor);
+      for (int k = 0; k < 2; ++k)
+        add_scaled(sums, taps[((row.places[k] * width + first + i / 3) * 9 + 3 * tap + i % 3) * octets], row.weights[k]);
+    }
+    for (int h = 0; h < 2; ++h) columns[i][h][threadIdx.x] = {sums[4 * h], sums[4 * h + 1], sums[4 * h + 2], sums[4 * h + 3]};
+  }
+  __syncthreads();
+  if (x >= factor * width || octet >= octets) return;
+  float sums[8] = {};
+#pragma unroll
+  for (int tap = 0; tap < 3; ++tap) {
+    const Between column(x + tap - 1, width, factor);
+    for (int k = 0; k < 2; ++k)
+      for (int h = 0; h < 2; ++h) {
+        const float4 part = columns[3 * (column.places[k] - first) + tap][h][threadIdx.x];
+        const float values[] = {part.x, part.y, part.z, part.w};
+        for (int c = 0; c < 4; ++c) sums[4 * h + c] += column.weights[k] * values[c];
+      }
+  }
+  const long long place = ((1ll * blockIdx.z * gridDim.y + y) * factor * width + x) * octets + octet;
+  result[place] = finished(sums, bias, octet, residual, place, relu);
 }

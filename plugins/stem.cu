@@ -4,25 +4,12 @@
 // A row of the window is 21 adjacent values. With a zero weight before them they are 11 aligned pairs,
 // so the tensor cores take their operands straight from the image. See `stem_weights`.
 #include "half.cuh"
+#include "tensor_cores.cuh"
 
 constexpr int POOLED_COLUMNS = 7, POOLED_ROWS = 8;
 constexpr int COLUMNS = 2 * POOLED_COLUMNS + 1, ROWS = 2 * POOLED_ROWS + 1;  // 255 pixels.
 constexpr int PAIRS = 11, STEPS = 10, PATCH_PAIRS = 3 * (COLUMNS - 1) + PAIRS, PATCH_ROWS = 2 * ROWS + 5;
 constexpr int THREADS = 256, PITCH = 36;  // Of a pixel's 32 pairs of channels, so that banks differ.
-
-// 16 pixels by 8 channels, over 16 values.
-__device__ void multiply_add(float (&sums)[4], const unsigned (&a)[4], uint2 b) {
-#if __CUDA_ARCH__ >= 800
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b.x), "r"(b.y));
-#else
-  for (int i = 0; i < 2; ++i)
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-        : "r"(a[2 * i]), "r"(a[2 * i + 1]), "r"(i ? b.y : b.x));
-#endif
-}
 
 // A block makes one tile of pooled pixels. A warp convolves 64 of its pixels for 32 channels.
 extern "C" __global__ void __launch_bounds__(THREADS, 2)

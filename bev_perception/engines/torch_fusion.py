@@ -1,18 +1,21 @@
 """An ONNX graph as PyTorch calls, with convolutions fused with the layers after them."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 import onnx
+import torch
 from onnx import NodeProto as Node
 from onnx import helper
 from torch import Tensor
 
+from bev_perception.engines import torch_junction as junction
 from bev_perception.engines.torch_kernels import Kernels, stem_weights
-from bev_perception.engines.torch_operators import convolve_add_relu, operator, window
-from bev_perception.engines.torch_taps import TapConvolution, quicker_by_taps
+from bev_perception.engines.torch_operators import operator, window
+from bev_perception.engines.torch_taps import RectifiedConvolution, TapConvolution, quicker_by_taps
 
 _STEM = ((64, 3, 7, 7), [3, 3]), [([2, 2], [3, 3], [1, 1]), ([2, 2], [1, 1], [1, 1])]
 """The sizes of its convolution and pooling, and the stride, padding and dilation of each."""
@@ -46,6 +49,8 @@ class _Fusion:
         self._read_once = {n.output[0]: n for n in graph.node if readers[n.output[0]] == 1}
         self._before_relu = {node.input[0] for node in graph.node if node.op_type == "Relu"}
         self._can_target: set[str] = set()
+        self._rectified: dict[str, Node] = {}
+        """The convolution of each call that adds and rectifies."""
         self.calls: dict[str, Call] = {}
 
     def add(self, node: Node) -> None:
@@ -89,11 +94,44 @@ class _Fusion:
                     both = self._constants[operands[2]] + self._constants[skip.input[2]]
                     self._constants[f"{output}.bias"], operands[2] = both, f"{output}.bias"
                     calls[residual].inputs.pop()
-                fused = convolve_add_relu(_attributes(convolution))
+                fused = RectifiedConvolution(self._kernels, _attributes(convolution))
                 calls[output] = Call(fused, [*operands, residual], output)
                 for absorbed in {term, source}:
                     del calls[absorbed]
+                self._rectified[output] = convolution
+                self._junction(convolution.input[0], output)
                 return
+
+    def _junction(self, wide: str, output: str) -> None:
+        widening = self._pointwise(self._rectified.get(wide), [junction.WIDENING])
+        narrowing = self._pointwise(self._rectified[output], junction.NARROWINGS)
+        if widening is None or narrowing is None or not self._kernels.can_join:
+            return
+        calls, both, weights = self.calls, f"{output}.both", f"{output}.weights"
+        narrow, _, bias, shortcut = calls[wide].inputs
+        _, _, next_bias, next_shortcut = calls[output].inputs
+        if not (bias and shortcut and next_bias) or next_shortcut:
+            return
+        projection = self._pointwise(self._producer(shortcut, "Conv"), [junction.WIDENING])
+        if projection is not None:
+            widening = torch.cat([widening, projection], 1)
+            shortcut = calls.pop(shortcut).inputs[0]  # `bias` already includes its own.
+        self._constants[weights] = junction.junction_weights(widening, narrowing)
+        later = {name: calls.pop(name) for name in list(dropwhile(wide.__ne__, calls))}
+        calls[both] = Call(
+            self._kernels.junction, [narrow, shortcut, weights, bias, next_bias], both
+        )
+        calls |= later
+        calls[wide] = Call(junction.wide_map, [both], wide)
+        calls[output] = Call(junction.next_map, [both], output)
+        del self._rectified[wide]
+
+    def _pointwise(self, layer: Node | None, shapes: Collection[tuple[int, ...]]) -> Tensor | None:
+        """The weights of a convolution without a stride, if they are FP16 and of such a shape."""
+        weight = self._constants.get(layer.input[1]) if layer else None
+        if not layer or weight is None or window(_attributes(layer)) != window({}):
+            return None
+        return weight if weight.dtype == torch.float16 and weight.shape in shapes else None
 
     def _is_by_taps(self, name: str) -> bool:
         return isinstance(self.calls[name].function, TapConvolution)

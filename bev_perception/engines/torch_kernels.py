@@ -9,11 +9,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from bev_perception.engines.torch_junction import SHARED_BYTES
+
 if TYPE_CHECKING:
     from bev_perception.ops.gpu import Gpu, Plugin
 
 _GROUPS, _THREADS, _MOST_BLOCKS = 32, 256, 256
-_STEM_TILE = 7, 8
+_STEM_TILE, _TAPS_TILE, _JUNCTION_THREADS = (7, 8), (32, 8), 256
 
 
 class Address(NamedTuple):
@@ -36,7 +38,9 @@ class Kernels:
 
     def __init__(self, gpu: Gpu | None) -> None:
         self._gpu = gpu
-        self._plugins: dict[tuple[str, torch.dtype], Plugin] = {}
+        self.multiprocessors = gpu.multiprocessors if gpu else 0
+        self.can_join = gpu is not None and gpu.shared_bytes >= SHARED_BYTES
+        self._plugins: dict[tuple[object, ...], Plugin] = {}
 
     def suit(self, x: Tensor) -> bool:
         packed = x.is_contiguous(memory_format=torch.channels_last)
@@ -83,21 +87,47 @@ class Kernels:
         self._plugin(x, "stem").step("stem", blocks, _THREADS, *arguments)()
         return result.permute(0, 3, 1, 2)
 
+    def junction(self, narrow: Tensor, shortcut: Tensor, *parameters: Tensor) -> Tensor:
+        """Takes `junction_weights` and two biases. See torch_junction.py."""
+        maps = [x.permute(0, 2, 3, 1).contiguous() for x in (narrow, shortcut)]
+        assert maps[0].shape[:3] == maps[1].shape[:3]
+        next_width, projects = len(parameters[2]), int(shortcut.shape == narrow.shape)
+        both = narrow.new_empty((4 + next_width // 64, *maps[0].shape))
+        arguments = kernel_arguments(*maps, narrow[:, 0].numel(), *parameters, both, both[4])
+        constants = {"NEXT_WIDTH": next_width, "PROJECTS": projects, "THREADS": _JUNCTION_THREADS}
+        plugin, grid = self._plugin(narrow, "junction", **constants), self.multiprocessors
+        size = parameters[0].nbytes
+        plugin.step("junction", grid, _JUNCTION_THREADS, *arguments, shared_bytes=size)()
+        return both
+
     def sum_taps(
-        self, taps: Tensor, factor: int, dilation: int, bias: Tensor | None, relu: bool
+        self,
+        taps: Tensor,
+        factor: int,
+        dilation: int,
+        bias: Tensor | None,
+        relu: bool,
+        residual: Tensor | None = None,
     ) -> Tensor:
-        """See torch_taps.py."""
+        """See torch_taps.py. With an enlargement, there is no dilation."""
         (batch, channels, height, width), outputs = taps.shape, taps.shape[1] // 9
-        if self.suit(taps):
-            result = taps.new_empty((batch, factor * height, factor * width, outputs))
-            sizes = width, height, outputs // 8, factor * width, factor * height
-            arguments = kernel_arguments(taps, *sizes, dilation, bias, int(relu), result)
-            self._plugin(taps).over("sum_taps", result[0].numel() // 8, batch, *arguments)()
-            return result.permute(0, 3, 1, 2)
-        enlarged = functional.interpolate(taps, None, factor, "bilinear", align_corners=True)
-        picks = torch.eye(channels).to(taps).view(channels, 3, 3, outputs).permute(3, 0, 1, 2)
-        summed = torch.conv2d(enlarged, picks, bias, 1, dilation, dilation)
-        return summed.relu() if relu else summed
+        if not self.suit(taps):
+            enlarged = functional.interpolate(taps, None, factor, "bilinear", align_corners=True)
+            picks = torch.eye(channels).to(taps).view(channels, 3, 3, outputs).permute(3, 0, 1, 2)
+            summed = torch.conv2d(enlarged, picks, bias, 1, dilation, dilation)
+            summed = summed if residual is None else summed + residual
+            return summed.relu() if relu else summed
+        result = taps.new_empty((batch, factor * height, factor * width, outputs))
+        added = None if residual is None else residual.permute(0, 2, 3, 1).contiguous()
+        sizes, plugin = (width, height, outputs // 8, max(factor, dilation)), self._plugin(taps)
+        arguments = kernel_arguments(taps, *sizes, bias, added, int(relu), result)
+        if factor == 1:
+            plugin.over("sum_taps", result[0].numel() // 8, batch, *arguments)()
+        else:
+            tiles = ceil(factor * width / _TAPS_TILE[0]) * ceil(outputs / 8 / _TAPS_TILE[1])
+            grid = tiles, factor * height, batch
+            plugin.step("sum_enlarged_taps", grid, _TAPS_TILE[::-1], *arguments)()
+        return result.permute(0, 3, 1, 2)
 
     def add_bias(self, x: Tensor, bias: Tensor, out: Tensor | None = None) -> Tensor:
         """In place, or into `out`, which is [batch, row, column, channel]."""
@@ -108,6 +138,15 @@ class Kernels:
         self._plugin(x).over("add_bias", size, 1, *arguments)()
         return result
 
+    def multiply(self, x: Tensor, gate: Tensor) -> Tensor:
+        by_channel = x.dim() == 4 and gate.shape == (*x.shape[:2], 1, 1) and gate.dtype == x.dtype
+        if not (by_channel and gate.is_contiguous() and self.suit(x)):
+            return x * gate
+        result, size = torch.empty_like(x), x[0].numel() // 8
+        arguments = kernel_arguments(x, gate, size, x.shape[1] // 8, result)
+        self._plugin(x).over("gate", size, len(x), *arguments)()
+        return result
+
     def _map(self, name: str, x: Tensor, size: tuple[int, int], *settings: float) -> Tensor:
         batch, channels, height, width = x.shape
         result = x.new_empty((batch, *size[::-1], channels))
@@ -115,10 +154,10 @@ class Kernels:
         self._plugin(x).over(name, result[0].numel() // 8, batch, *arguments)()
         return result.permute(0, 3, 1, 2)
 
-    def _plugin(self, x: Tensor, name: str = "dense") -> Plugin:
+    def _plugin(self, x: Tensor, name: str = "dense", **constants: int) -> Plugin:
         assert self._gpu
         self._gpu.use_stream(torch.cuda.current_stream().cuda_stream)
-        if (name, x.dtype) not in self._plugins:
-            exact = int(x.dtype == torch.float32)
-            self._plugins[name, x.dtype] = self._gpu.plugin(name, FULL_PRECISION=exact)
-        return self._plugins[name, x.dtype]
+        constants["FULL_PRECISION"] = int(x.dtype == torch.float32)
+        if (key := (name, *constants.values())) not in self._plugins:
+            self._plugins[key] = self._gpu.plugin(name, **constants)
+        return self._plugins[key]

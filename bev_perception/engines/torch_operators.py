@@ -43,11 +43,11 @@ def operator(op_type: str, attributes: Attributes, kernels: Kernels) -> Callable
                 x, attributes["kernel_shape"], stride, padding, dilation
             )
         case "Mul":
-            return torch.mul
+            return kernels.multiply
         case "ReduceMax":
             return _maximum
         case "ReduceMean":
-            return partial(torch.mean, keepdim=bool(attributes.get("keepdims", 1)))
+            return partial(_mean, bool(attributes.get("keepdims", 1)))
         case "Relu":
             return torch.relu
         case "Reshape":
@@ -104,6 +104,13 @@ def _convolve(
     pixels, rows = x.permute(0, 2, 3, 1), None if out is None else out.flatten(0, 2)
     product = torch.addmm(bias, pixels.flatten(0, 2), weight.flatten(1).T, out=rows)
     return product.unflatten(0, pixels.shape[:3]).permute(0, 3, 1, 2)
+
+
+def _mean(keep: bool, x: Tensor, axes: list[int]) -> Tensor:
+    """An axis at a time, which gives the GPU more to do at once."""
+    for axis in axes:
+        x = x.mean(axis, keepdim=True) if x.shape[axis] > 1 else x
+    return x if keep else x.squeeze(axes)
 
 
 def _maximum(x: Tensor, axes: list[int]) -> Tensor:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import ctypes
 import math
+import threading
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,6 +23,8 @@ from bev_perception.ops.program import Buffer, Named, Step
 
 Extent = int | tuple[int, ...]
 _BLOCK = 128
+CAPTURING = threading.Lock()
+"""A thread that may wait for the whole device takes it, since that would break a capture."""
 
 
 def _checked(result: tuple[Any, ...]) -> Any:
@@ -126,6 +129,7 @@ class Gpu:
         self.architecture = "sm_{}{}".format(*self._device.compute_capability)
         self.shared_bytes: int = self._device.properties.max_shared_memory_per_block_optin
         """The most that one block can have."""
+        self.multiprocessors: int = self._device.properties.multiprocessor_count
         self.driver_version: int = _checked(driver.cuDriverGetVersion())
 
     def beside(self) -> Gpu:
@@ -188,12 +192,13 @@ class Gpu:
         """Record the steps as a CUDA graph, and return its launch."""
         # Relaxed, so that the garbage collector may free unrelated memory meanwhile.
         mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-        _checked(driver.cuStreamBeginCapture(self.stream_handle, mode))
-        try:
-            for step in steps:
-                step()
-        finally:
-            captured = driver.cuStreamEndCapture(self.stream_handle)
+        with CAPTURING:
+            _checked(driver.cuStreamBeginCapture(self.stream_handle, mode))
+            try:
+                for step in steps:
+                    step()
+            finally:
+                captured = driver.cuStreamEndCapture(self.stream_handle)
         graph = _checked(captured)
         executable = _checked(driver.cuGraphInstantiate(graph, 0))
         _checked(driver.cuGraphDestroy(graph))

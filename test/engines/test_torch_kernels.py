@@ -3,6 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bev_perception.engines.torch_junction import junction_weights, next_map, wide_map
 from bev_perception.engines.torch_kernels import Kernels, stem_weights
 
 LAYERS = {
@@ -13,12 +14,19 @@ LAYERS = {
     "pool": lambda kernels, x, w, b: kernels.max_pool(x, [3, 3], [2, 2], [1, 1], [1, 1]),
     "bias": lambda kernels, x, w, b: kernels.add_bias(x.clone(), b),
     "taps": lambda kernels, x, w, b: kernels.sum_taps(nine(x), 1, 6, b[:16], True),
+    "residual": lambda kernels, x, w, b: kernels.sum_taps(
+        nine(x), 1, 1, None, True, nine(x)[:, 5:21]
+    ),
     "enlarged taps": lambda kernels, x, w, b: kernels.sum_taps(nine(x), 4, 1, None, False),
+    "doubled taps": lambda kernels, x, w, b: kernels.sum_taps(
+        nine(x, 72), 2, 1, b.repeat(3)[:72], True
+    ),
+    "gate": lambda kernels, x, w, b: kernels.multiply(x, torch.stack([w, b])[..., None, None]),
 }
 
 
-def nine(x):
-    taps = x.repeat(1, 5, 1, 1)[:, :144, :20, :30]
+def nine(x, outputs=16):
+    taps = x[..., :20, :50].repeat(1, 21, 1, 1)[:, : 9 * outputs]
     return taps.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
 
 
@@ -57,3 +65,24 @@ def test_the_stem_equals_its_three_layers(gpu, batch, height, half_width):
         ours = Kernels(gpu).stem(x.cuda(), stem_weights(weight).cuda(), bias.cuda()).cpu()
     expected = torch.max_pool2d(convolved.relu(), 3, 2, 1)
     torch.testing.assert_close(ours.float(), expected, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.gpu
+@given(st.integers(1, 3), st.integers(1, 150), st.integers(1, 150))
+@pytest.mark.parametrize(("shortcut", "next_width"), [(64, 64), (256, 64), (256, 128)])
+def test_a_junction_equals_its_layers(gpu, shortcut, next_width, batch, height, width):
+    if not torch.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+    torch.manual_seed(height)
+    maps = [torch.randn(batch, height, width, n).half().permute(0, 3, 1, 2) for n in (64, shortcut)]
+    x, added = (torch.cat(maps, 1), 0) if shortcut == 64 else maps
+    sizes = (256, x.shape[1]), (next_width, 256)
+    layers = [((torch.randn(*n, 1, 1) / 12).half(), torch.randn(n[0]).half()) for n in sizes]
+    weights, biases = zip(*layers, strict=True)
+    parameters = [junction_weights(*weights), *biases]
+    with torch.cuda.stream(torch.cuda.ExternalStream(gpu.stream_handle)):
+        both = Kernels(gpu).junction(*(each.cuda() for each in maps + parameters)).float().cpu()
+    wide, narrow = wide_map(both), next_map(both)
+    first, second = ([each.float() for each in layer] for layer in layers)
+    expected = (torch.conv2d(x.float(), *first) + added).relu(), torch.conv2d(wide, *second).relu()
+    torch.testing.assert_close((wide, narrow), expected, rtol=1e-3, atol=1e-4)
