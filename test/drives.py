@@ -77,6 +77,7 @@ class Drive:
                 )
                 mount = stand_ins.base_from_camera(camera, self.cameras)
                 image = self._image(index, camera)
+                image = image.decoded() if self.raw else image  # nvJPEG's pixels differ from these.
                 views.append(View(image, stand_ins.intrinsics(self.size), motion @ mount))
             yield Frame(stamp, "base_link", views, odom_from_base(stamp))
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from math import ceil
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from bev_perception.arrays import Array
@@ -27,6 +28,15 @@ SOURCE_FIELDS = 8
 """The 64-bit fields of `Source` in preprocess.cu."""
 RGB = 0, 1, 2
 _THREADS = 32, 8
+_SWAPS = {3: cv2.COLOR_RGB2BGR, 4: cv2.COLOR_RGBA2BGRA}
+"""OpenCV swaps red and blue on all cores, which takes less time than a plain copy on one."""
+
+
+def spreads_over_cores(image: StoredImage) -> bool:
+    """Whether `send` does."""
+    if not isinstance(image, RawImage):
+        return False
+    return image.pixels.shape[2] in _SWAPS and image.pixels[0].flags.c_contiguous
 
 
 class Format(NamedTuple):
@@ -66,11 +76,12 @@ class DeviceImage:
         self._rows = slice(0, shape[0]) if self._steps else slice(row_taps[0, 0], row_taps[1, -1])
 
     def send(self, image: StoredImage) -> list[int]:
-        """`stage` and `upload`. The driver does both sooner, if the rows are in one piece."""
-        if isinstance(image, RawImage) and (rows := image.pixels[self._rows]).flags.c_contiguous:
-            self.received.upload(rows)
-            return self.source(int(self._rows.start), image.rgb_channels)
-        return self.upload(self.stage(image))
+        """`stage` and `upload`."""
+        if not spreads_over_cores(image):
+            return self.upload(self.stage(image))
+        raw = image.decoded()
+        cv2.cvtColor(raw.pixels[self._rows], _SWAPS[raw.pixels.shape[2]], self.staging)
+        return self.upload([(2, 1, 0, 3)[channel] for channel in raw.rgb_channels])
 
     def stage(self, image: StoredImage) -> Sequence[int]:
         """Copy the rows in use to pinned memory, on any thread. Returns their `rgb_channels`."""

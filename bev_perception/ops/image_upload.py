@@ -4,16 +4,13 @@ from collections.abc import Mapping
 from concurrent.futures import Executor, wait
 from typing import Any
 
-from bev_perception import extras
 from bev_perception.arrays import Array
 from bev_perception.errors import ImageError, InputError, blamed_on
 from bev_perception.ops.crop import Crop
-from bev_perception.ops.device_image import DeviceImage, Format
+from bev_perception.ops.device_image import DeviceImage, Format, spreads_over_cores
 from bev_perception.ops.gpu import Gpu
-from bev_perception.sensors.image import CompressedImage, Image, StoredImage, require_size, stored
-
-with extras.installed_by(extras.CUDA):
-    from nvidia import nvimgcodec
+from bev_perception.ops.jpeg_decoder import jpeg_decoder, parsed, target
+from bev_perception.sensors.image import CompressedImage, Image, StoredImage, stored
 
 
 class ImageUpload:
@@ -23,9 +20,7 @@ class ImageUpload:
         self.gpu, self._threads = gpu, threads
         self._slots: dict[int, DeviceImage] = {}
         self._jpeg_targets: dict[int, Any] = {}
-        self._decoder = nvimgcodec.Decoder(device_id=0)
-        # The calibration describes the pixels as they are stored.
-        self._options = nvimgcodec.DecodeParams(apply_exif_orientation=False)
+        self._decoder = jpeg_decoder()
 
     def beside(self) -> "ImageUpload":
         """Another, with its own memory and stream."""
@@ -39,7 +34,7 @@ class ImageUpload:
                 slot, image = self._slot(camera, Format.of(image, crop)), stored(image)
                 if isinstance(image, CompressedImage) and image.is_whole_jpeg:
                     jpegs[camera] = image
-                elif not own:  # This thread takes one, while the rest wake up.
+                elif spreads_over_cores(image) or not own:  # One, while the threads wake up.
                     own[camera] = image
                 else:
                     _ = slot.staging  # Only this thread may allocate it.
@@ -66,27 +61,14 @@ class ImageUpload:
         return self._slots[camera]
 
     def _decode(self, jpegs: Mapping[int, CompressedImage]) -> None:
-        for camera in jpegs.keys() - self._jpeg_targets.keys():
-            pixels, stream = self._slots[camera].received, self.gpu.stream_handle
-            self._jpeg_targets[camera] = nvimgcodec.as_image(pixels, cuda_stream=stream)
-        decoded = self._decoder.decode(
-            [_parse(camera, image) for camera, image in jpegs.items()],
-            images=[self._jpeg_targets[camera] for camera in jpegs],
-            params=self._options,
-            cuda_stream=self.gpu.stream_handle,
-        )
-        for (camera, image), result in zip(jpegs.items(), decoded, strict=True):
-            if result is None:
+        files = []
+        for camera, image in jpegs.items():
+            with blamed_on(camera):
+                files.append(parsed(image))
+            if camera not in self._jpeg_targets:
+                self._jpeg_targets[camera] = target(self._slots[camera].received)
+        done = self._decoder(self.gpu, files, [self._jpeg_targets[camera] for camera in jpegs])
+        for (camera, image), decoded in zip(jpegs.items(), done, strict=True):
+            if not decoded:
                 fault = InputError(f"{image.source} sent a JPEG that cannot be decoded")
                 raise ImageError(camera, fault)
-
-
-def _parse(camera: int, image: CompressedImage) -> Any:
-    with blamed_on(camera):
-        try:
-            stream = nvimgcodec.CodeStream(image.data)
-            size = stream.width, stream.height
-        except RuntimeError as error:
-            raise InputError(f"{image.source} sent a JPEG with a damaged header") from error
-        require_size(image.source, size, image.size)
-    return stream
