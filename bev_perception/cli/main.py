@@ -18,6 +18,7 @@ from bev_perception.cli import (
     simulation,
 )
 from bev_perception.errors import PerceptionError
+from bev_perception.heap import keep_freed_memory
 
 app = typer.Typer(
     help="3D boxes with velocities, 6-DoF poses and 2D instances, from cameras.",
@@ -47,6 +48,7 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Unwinding removes half-written output.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    keep_freed_memory()
     try:
         with logging_redirect_tqdm([logger]):
             app(prog_name="bev-perception")

@@ -12,8 +12,8 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from bev_perception.errors import GpuError, PerceptionError
+from bev_perception.heap import keep_freed_memory
 from bev_perception.ros.dds import profile_variables
-from bev_perception.ros.heap import keep_freed_memory
 
 REFUSED, CRASHED = 1, 70
 """Exit statuses. Starting again can help only after the second."""

@@ -18,10 +18,10 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from bev_perception.errors import PerceptionError
+from bev_perception.heap import keep_freed_memory
 from bev_perception.messages.sensors import Entry
 from bev_perception.messages.typestore import serialised
 from bev_perception.ros.dds import profile_variables
-from bev_perception.ros.heap import keep_freed_memory
 from bev_perception.ros.message_types import message_class
 from bev_perception.ros.subscription import LATCHED, RELIABLE, qos
 from bev_perception.sensors.stamps import SECOND
