@@ -13,6 +13,7 @@ from bev_perception.benchmark.interfaces import interface_cases
 from bev_perception.benchmark.timing import Request
 from bev_perception.bevdet.config import OFFICIAL
 from bev_perception.engines.model_folder import ModelFolder
+from bev_perception.errors import PerceptionError
 
 logger = logging.getLogger(__name__)
 SEEDED: dict[str, Callable[[Path], None]] = {
@@ -28,11 +29,13 @@ def benchmark(model: str, request: Request, interfaces: bool) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         if write := SEEDED.get(model):
             write(Path(model := f"{scratch}/model"))
+        elif model != "demo" and not Path(model).expanduser().exists():
+            raise PerceptionError(f"{model} is neither a folder nor one of {', '.join(SEEDED)}")
         folder = ModelFolder(model)
         if folder.is_quantised:
             logger.info(
                 "The baselines are float, and INT8 differs from them by more than the rounding "
-                "that counts as recovered. Judge its accuracy with `bev-perception eval`"
+                "that counts as recovered. `bev-perception quantize` reports its agreement"
             )
         match folder.metadata.family:
             case "pvn3d":

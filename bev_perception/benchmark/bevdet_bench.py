@@ -115,7 +115,8 @@ def _trials(
     if not in_full:
         return
     yield (most := trial(next(iter(inputs)), 0, ", the most boxes"))
-    few = float(most.boxes[-1]["score"][: _FEW_BOXES + 1].min(initial=1))
+    scores = most.boxes[-1]["score"][: _FEW_BOXES + 1]
+    few = float(scores[-2:].mean()) if len(scores) else 1.0  # Between two, clear of rounding.
     for kind in inputs:
         yield (each := trial(kind, few, f", staggered, {_FEW_BOXES} boxes", staggered=True))
         each.case["scene"] = box_scene(inputs[kind], few)

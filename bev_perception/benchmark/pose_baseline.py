@@ -1,4 +1,4 @@
-"""PVN3D as the original computes it: OpenCV and a k-d tree, then eager FP32 PyTorch."""
+"""PVN3D as the original computes it: OpenCV and a k-d tree, then PyTorch."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from bev_perception.arrays import Array
+from bev_perception.benchmark.compiling import compiled
 from bev_perception.benchmark.point_kernels import PointKernels
 from bev_perception.networks.pvn3d import Pvn3d
 from bev_perception.ops.back_project import back_project_numpy
@@ -35,6 +36,15 @@ class PoseBaseline:
         self.device, self._config, self._order = "cuda" if gpu else "cpu", network.config, order
         self._network: Any = network.to(self.device).requires_grad_(False)
         self._kernels, self._ycb = PointKernels(gpu), network.config.variant == "ycb"
+        self._half, self._of_image, self._of_both = False, self._image_branch, self._heads
+
+    def compile(self) -> None:
+        """The image branch and the heads, with the whole network in FP16."""
+        self._network.cnn.to(memory_format=torch.channels_last)
+        self._half = True
+        self._of_image, self._of_both = (
+            compiled(layers, self.device) for layers in (self._image_branch, self._heads)
+        )
 
     def preprocess(self, frame: RgbdFrame) -> tuple[Array, ...]:
         """The image, the points and their pixels."""
@@ -54,18 +64,15 @@ class PoseBaseline:
         points = np.hstack([cloud.reshape(-1, 3)[chosen], image.reshape(-1, 3)[chosen], normals])
         return image, points.astype(np.float32), chosen
 
+    @torch.no_grad()
     def outputs(self, *inputs: Array) -> tuple[Tensor, Tensor, Tensor]:
         """xyz, logits [point, class] and offsets [point, 27]."""
         image, points, chosen = (torch.tensor(each, device=self.device) for each in inputs)
-        network, fusion = self._network, self._network.rgbd_feat
-        of_image = self._image_branch(image.permute(2, 0, 1)[None]).flatten(2)[..., chosen]
-        of_cloud = self._cloud_branch(xyz := points[:, :3].contiguous(), points[:, 3:].T)
-        both = torch.cat([of_image, of_cloud], 1)
-        pooled = fusion.conv4(fusion.conv3(both).relu()).relu().mean(2, keepdim=True)
-        own = fusion.conv2_rgb(of_image).relu(), fusion.conv2_cld(of_cloud).relu()
-        fused = torch.cat([both, *own, pooled.expand(-1, -1, len(xyz))], 1)
-        offsets = torch.cat([network.KpOF_layer(fused), network.CtrOf_layer(fused)], 1)
-        return xyz, network.SEG_layer(fused)[0].T, offsets[0].T
+        torch.compiler.cudagraph_mark_step_begin()
+        with torch.autocast(self.device, torch.float16, self._half):
+            of_image = self._of_image(image.permute(2, 0, 1)[None]).flatten(2)[..., chosen]
+            of_cloud = self._cloud_branch(xyz := points[:, :3].contiguous(), points[:, 3:].T)
+            return xyz, *self._of_both(of_image, of_cloud)
 
     def poses(self, xyz: Tensor, logits: Tensor, offsets: Tensor, wanted: list[int]) -> Array:
         """Of the wanted labels alone. The original would also spend time on stray ones."""
@@ -84,6 +91,15 @@ class PoseBaseline:
             keypoints = [_mean_shift(each)[0] for each in voters.unbind(1)[:-1]]
             voted.append(torch.stack([*keypoints, centre]).cpu().numpy())
         return rigid_fit(np.array([each.landmarks for each in objects]), np.array(voted))[0]
+
+    def _heads(self, of_image: Tensor, of_cloud: Tensor) -> tuple[Tensor, Tensor]:
+        network, fusion = self._network, self._network.rgbd_feat
+        both = torch.cat([of_image, of_cloud], 1)
+        pooled = fusion.conv4(fusion.conv3(both).relu()).relu().mean(2, keepdim=True)
+        own = fusion.conv2_rgb(of_image).relu(), fusion.conv2_cld(of_cloud).relu()
+        fused = torch.cat([both, *own, pooled.expand(-1, -1, both.shape[2])], 1)
+        offsets = torch.cat([network.KpOF_layer(fused), network.CtrOf_layer(fused)], 1)
+        return network.SEG_layer(fused)[0].T, offsets[0].T
 
     def _image_branch(self, image: Tensor) -> Tensor:
         branch = self._network.cnn.model

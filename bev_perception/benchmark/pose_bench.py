@@ -17,6 +17,7 @@ import torch
 from bev_perception.arrays import Array
 from bev_perception.benchmark import table_scene
 from bev_perception.benchmark.breakdown import breakdown
+from bev_perception.benchmark.compiling import can_compile
 from bev_perception.benchmark.point_kernels import PointKernels
 from bev_perception.benchmark.pose_baseline import PoseBaseline
 from bev_perception.benchmark.scenes import pose_scene
@@ -81,8 +82,11 @@ def benchmark(folder: ModelFolder, request: Request) -> tuple[Engine, list[Case]
     stream = torch.cuda.ExternalStream(usable.stream_handle) if usable else None
     with torch.cuda.stream(stream) if stream else nullcontext():
         baseline = PoseBaseline(network, usable, Program.read(estimator.tensors["order"]))
-        for case, run in zip(cases, runs, strict=True):
-            _add_baseline(case, baseline, *run, labels, seconds)
+        for mode in ["eager FP32", "compiled FP16"][: 1 + can_compile(baseline.device)]:
+            if mode.startswith("compiled"):
+                baseline.compile()
+            for case, run in zip(cases, runs, strict=True):
+                _add_baseline(case, mode, baseline, *run, labels, seconds)
         if usable:
             samples = estimator.config.levels[0].centres
             cases.append(_sampling_case(usable, runs[0][1][0], samples, seconds))
@@ -105,6 +109,7 @@ def _inputs(
 
 def _add_baseline(
     case: Case,
+    mode: str,
     baseline: PoseBaseline,
     frame: RgbdFrame,
     told: list[Array],
@@ -122,13 +127,13 @@ def _add_baseline(
         rest_ms.append(1000 * (time.perf_counter() - start))
         return poses
 
-    [theirs], ms = timed(estimate, repeat(frame), 1, seconds)
+    [theirs, *_], ms = timed(estimate, repeat(frame), 3 if device == "cuda" else 1, seconds)
     agree = [
         label in ours and np.allclose(ours[label].frame_from_object, pose, atol=1e-3)
         for label, pose in zip(labels, theirs, strict=True)
     ]
-    with_baseline(case, "OpenCV, SciPy and eager FP32 PyTorch", ms, float(np.mean(agree)))
-    case["baseline_after_preprocessing_ms"] = float(np.median(rest_ms[1:]))
+    with_baseline(case, f"OpenCV, SciPy and {mode} PyTorch", ms, float(np.mean(agree)))
+    case["baseline_after_preprocessing_ms"] = float(np.median(rest_ms[-len(ms) :]))
 
 
 def _sampling_case(gpu: Gpu, xyz: Array, samples: int, seconds: float) -> Case:
