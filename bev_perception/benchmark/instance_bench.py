@@ -1,12 +1,14 @@
 """Times a 2D model and its baseline on the same images."""
 
 from functools import partial
+from importlib import import_module
 from itertools import islice, repeat
 from pathlib import Path
 
 import torch
 from scipy.special import logit
 
+from bev_perception import extras
 from bev_perception.arrays import Array
 from bev_perception.bags.feeding import fed
 from bev_perception.bags.instance_replay import image_topics
@@ -74,6 +76,10 @@ def write_seeded(name: str, target: Path) -> None:
 
 
 def benchmark(folder: ModelFolder, request: Request) -> tuple[Engine, list[Case]]:
+    config = read_config(folder)
+    if config.architecture == "faster_rcnn":
+        with extras.installed_by(extras.TORCHVISION):
+            import_module("torchvision")  # Not only after the timing.
     usual = [] if request.bag else [(1, _SIZE), (_CAMERAS, _SIZE)]
     rigs = [(recorded := _recorded(request.bag))[:1], recorded] if request.bag else []
     rigs += [[texture(size, seed) for seed in range(n)] for n, size in request.rigs or usual]
@@ -90,7 +96,7 @@ def benchmark(folder: ModelFolder, request: Request) -> tuple[Engine, list[Case]
         results.append(found)
     cases[0]["scene"] = instance_scene([*map(RawImage, rigs[0])], _THRESHOLD)
 
-    network = with_stored_weights(network_of(read_config(folder)), folder)
+    network = with_stored_weights(network_of(config), folder)
     device = baseline_device(engine)
     half = device == "cuda"
     baseline = (

@@ -93,6 +93,7 @@ def test_bench_reports_both_sides_and_their_agreement(bag, small_model, engine, 
     assert {"image stage", "lift_pool", "bev stage", "rotated_nms"} < cases[0]["stages_ms"].keys()
     for typed in ("6", "1600x900", "0x9x9", "99x9x9"):
         assert "is no CAMERASx" in str(in_this_process("bench", "--rig", typed).exception)
+    assert "nor one of bevdet-r50, " in str(in_this_process("bench", "--model", "r50").exception)
 
 
 def test_results_as_a_bag(bag, small_model, tmp_path):
