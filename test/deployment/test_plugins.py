@@ -91,7 +91,8 @@ def descriptors(arrays):
 
 def test_every_kernel_file_belongs_to_a_plugin_or_takes_bytes():
     used = {contract.function.__module__.rpartition(".")[2] for contract in CONTRACTS}
-    others = {"preprocess", "sort_votes", "dense", "stem", "convert_colour", "undistort"}
+    of_torch_engine = {"dense", "stem", "junction"}
+    others = {"preprocess", "sort_votes", "convert_colour", "undistort"} | of_torch_engine
     assert {file.stem for file in PLUGINS.glob("*.cu")} - used == others
 
 
