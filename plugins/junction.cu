@@ -8,7 +8,7 @@
 #include "tensor_cores.cuh"
 
 constexpr int NARROW = 2, WIDE = 4 * NARROW, NEXT = NEXT_WIDTH / 32;
-constexpr int INPUTS = NARROW * (1 + PROJECTS), BLOCK_WEIGHTS = 128, READ_AHEAD = 4;
+constexpr int INPUTS = NARROW * (1 + PROJECTS), BLOCK_WEIGHTS = 128, READ_AHEAD = 4, THREADS = 256;
 
 // A lane's share of one block of 16 pixels: eight channels of two pixels.
 union Tile {

@@ -12,7 +12,7 @@ from bev_perception.benchmark import bevdet_bench, instance_bench, pose_bench
 from bev_perception.benchmark.interfaces import interface_cases
 from bev_perception.benchmark.timing import Request
 from bev_perception.bevdet.config import OFFICIAL
-from bev_perception.engines.model_folder import ModelFolder
+from bev_perception.engines.model_folder import ModelFolder, model_path
 from bev_perception.errors import PerceptionError
 
 logger = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ def benchmark(model: str, request: Request, interfaces: bool) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         if write := SEEDED.get(model):
             write(Path(model := f"{scratch}/model"))
-        elif model != "demo" and not Path(model).expanduser().exists():
+        elif not model_path(model).exists():
             raise PerceptionError(f"{model} is neither a folder nor one of {', '.join(SEEDED)}")
         folder = ModelFolder(model)
         if folder.is_quantised:

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from bev_perception import extras
 from bev_perception.arrays import Array
 from bev_perception.benchmark.compiling import compiled
 from bev_perception.instances.config import BGR_MEAN, BGR_STD, GRIDS, MOST_INSTANCES
@@ -21,8 +20,8 @@ class TorchvisionBaseline:
     name = "torchvision"
 
     def __init__(self, network: FasterRcnn, device: str, half: bool, proposals: int = 1000) -> None:
-        with extras.installed_by(extras.TORCHVISION):
-            from torchvision import models, ops
+        from torchvision import models, ops
+
         config, self._device, self._half = network.config, device, half
         block = models.resnet.BasicBlock if config.basic_blocks else models.resnet.Bottleneck
         body = models.ResNet(

@@ -56,10 +56,14 @@ class Stage:
         return self.folder / f"{self.name}.check.npz"
 
 
+def model_path(path: Path | str) -> Path:
+    """The text "demo" means the bundled model. For a folder of that name, write "./demo"."""
+    return DEMO_MODEL if path == "demo" else Path(path).expanduser()
+
+
 class ModelFolder:
     def __init__(self, path: Path | str) -> None:
-        """The text "demo" means the bundled model. For a folder of that name, write "./demo"."""
-        self.path = DEMO_MODEL if path == "demo" else Path(path).expanduser()
+        self.path = model_path(path)
         file = self.path / METADATA_FILE
         if not file.is_file():
             raise PerceptionError(

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from bev_perception.ops.gpu import Gpu, Plugin
 
 _GROUPS, _THREADS, _MOST_BLOCKS = 32, 256, 256
-_STEM_TILE, _TAPS_TILE, _JUNCTION_THREADS = (7, 8), (32, 8), 256
+_STEM_TILE, _TAPS_TILE = (7, 8), (32, 8)
 
 
 class Address(NamedTuple):
@@ -94,10 +94,9 @@ class Kernels:
         next_width, projects = len(parameters[2]), int(shortcut.shape == narrow.shape)
         both = narrow.new_empty((4 + next_width // 64, *maps[0].shape))
         arguments = kernel_arguments(*maps, narrow[:, 0].numel(), *parameters, both, both[4])
-        constants = {"NEXT_WIDTH": next_width, "PROJECTS": projects, "THREADS": _JUNCTION_THREADS}
-        plugin, grid = self._plugin(narrow, "junction", **constants), self.multiprocessors
+        plugin = self._plugin(narrow, "junction", NEXT_WIDTH=next_width, PROJECTS=projects)
         size = parameters[0].nbytes
-        plugin.step("junction", grid, _JUNCTION_THREADS, *arguments, shared_bytes=size)()
+        plugin.step("junction", self.multiprocessors, _THREADS, *arguments, shared_bytes=size)()
         return both
 
     def sum_taps(

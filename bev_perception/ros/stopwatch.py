@@ -18,7 +18,6 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from bev_perception.errors import PerceptionError
-from bev_perception.heap import keep_freed_memory
 from bev_perception.messages.sensors import Entry
 from bev_perception.messages.typestore import serialised
 from bev_perception.ros.dds import profile_variables
@@ -56,7 +55,6 @@ def stopwatch(node: str, parameters: Path) -> Iterator["Stopwatch"]:
         stack.callback(context.try_shutdown)
         peer = Node("stopwatch", namespace=namespace, context=context)
         stack.callback(peer.destroy_node)
-        keep_freed_memory()
         gc.freeze()  # A full collection of this process would be taken for the node's delay.
         stack.callback(gc.unfreeze)
         yield Stopwatch(peer, process, log)

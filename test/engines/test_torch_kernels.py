@@ -6,6 +6,10 @@ from hypothesis import strategies as st
 from bev_perception.engines.torch_junction import junction_weights, next_map, wide_map
 from bev_perception.engines.torch_kernels import Kernels, stem_weights
 
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="this PyTorch has no CUDA"),
+]
 LAYERS = {
     "norm": lambda kernels, x, w, b: kernels.group_norm_relu(x, w, b),
     "nearest": lambda kernels, x, w, b: kernels.enlarge(x, [2, 3], "nearest", False),
@@ -30,7 +34,6 @@ def nine(x, outputs=16):
     return taps.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
 
 
-@pytest.mark.gpu
 @given(
     st.sampled_from([32, 128, 512]),
     st.integers(2, 150),
@@ -39,8 +42,6 @@ def nine(x, outputs=16):
 )
 @pytest.mark.parametrize("layer", LAYERS)
 def test_each_kernel_equals_pytorch(gpu, layer, channels, height, width, dtype):
-    if not torch.cuda.is_available():
-        pytest.skip("this PyTorch has no CUDA")
     torch.manual_seed(height)
     with torch.cuda.stream(torch.cuda.ExternalStream(gpu.stream_handle)):
         x = (1 + torch.randn(2, height, width, channels, device="cuda")).permute(0, 3, 1, 2)
@@ -52,11 +53,8 @@ def test_each_kernel_equals_pytorch(gpu, layer, channels, height, width, dtype):
         )
 
 
-@pytest.mark.gpu
 @given(st.integers(1, 3), st.integers(2, 140), st.integers(1, 70))
 def test_the_stem_equals_its_three_layers(gpu, batch, height, half_width):
-    if not torch.cuda.is_available():
-        pytest.skip("this PyTorch has no CUDA")
     torch.manual_seed(height)
     x = torch.randn(batch, height, 2 * half_width, 3).half().permute(0, 3, 1, 2)
     weight, bias = (torch.randn(64, 3, 7, 7) / 12).half(), torch.randn(64).half()
@@ -67,12 +65,9 @@ def test_the_stem_equals_its_three_layers(gpu, batch, height, half_width):
     torch.testing.assert_close(ours.float(), expected, rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.gpu
 @given(st.integers(1, 3), st.integers(1, 150), st.integers(1, 150))
 @pytest.mark.parametrize(("shortcut", "next_width"), [(64, 64), (256, 64), (256, 128)])
 def test_a_junction_equals_its_layers(gpu, shortcut, next_width, batch, height, width):
-    if not torch.cuda.is_available():
-        pytest.skip("this PyTorch has no CUDA")
     torch.manual_seed(height)
     maps = [torch.randn(batch, height, width, n).half().permute(0, 3, 1, 2) for n in (64, shortcut)]
     x, added = (torch.cat(maps, 1), 0) if shortcut == 64 else maps

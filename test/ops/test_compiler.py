@@ -16,7 +16,7 @@ LARGEST = {
     },
     "fill_depth": {"WIDTH": 640, "HEIGHT": 480},
     "find_instances": {"GROUPS": 64},
-    "junction": {"THREADS": 256, "NEXT_WIDTH": 128, "PROJECTS": 0},
+    "junction": {"NEXT_WIDTH": 128, "PROJECTS": 0},
     "normals": {"WIDTH": 640, "HEIGHT": 480, "NEIGHBOURS": 50},
     "lift_pool": {"BINS": 256, "CHANNELS": 256, "ROWS": 16},
     "preprocess": {"TILE_COLUMNS": 32, "TILE_ROWS": 16, "FILTER": 1},
