@@ -13,6 +13,7 @@ from bev_perception import extras
 from bev_perception.errors import InputError
 from bev_perception.ops.gpu import CAPTURING, DeviceArray, Gpu
 from bev_perception.sensors.image import CompressedImage, require_size
+from bev_perception.sensors.settings import MAX_CAMERAS
 
 with extras.installed_by(extras.CUDA):
     from nvidia import nvimgcodec
@@ -58,8 +59,10 @@ class JpegDecoder:
         gpu.activate()
         file = cv2.imencode(".jpg", np.zeros(shape := (64, 64, 3), np.uint8))[1].tobytes()
         with CAPTURING:
-            pixels = gpu.zeros(shape, np.uint8)
-            self(gpu, [nvimgcodec.CodeStream(file)], [target(pixels)])
+            images = [gpu.zeros(shape, np.uint8) for _ in range(MAX_CAMERAS)]
+            # The first batch caps what the JPEG engines ever take. A lone image has its own start.
+            for batch in images, images[:1]:
+                self(gpu, [nvimgcodec.CodeStream(file) for _ in batch], [*map(target, batch)])
             gpu.wait()
 
 

@@ -13,6 +13,7 @@ from bev_perception.ops.preprocess import Preprocess, preprocess_numpy
 from bev_perception.ops.program import Program
 from bev_perception.sensors.camera_feed import CameraFeed
 from bev_perception.sensors.image import CompressedImage, RawImage
+from bev_perception.sensors.settings import MAX_CAMERAS
 from bev_perception.sensors.topics import CameraTopics
 from test import small_models
 from test.drives import camera_info
@@ -136,6 +137,12 @@ def test_gpu_decodes_as_the_cpu_does(gpu):
     actual, expected = (loaded(where, len(images), (160, 64))(images) for where in (gpu, None))
     # JPEG leaves decoders free to round differently by a level or two.
     assert (abs(actual - expected) * STD).max() < 2.5
+
+
+@pytest.mark.gpu
+def test_every_camera_of_the_largest_rig_decodes_alike(gpu):
+    results = loaded(gpu, MAX_CAMERAS, (320, 180))([encoded((320, 180))] * MAX_CAMERAS)
+    assert (results == results[0]).all()
 
 
 @pytest.mark.parametrize("on_gpu", [False, pytest.param(True, marks=pytest.mark.gpu)])
