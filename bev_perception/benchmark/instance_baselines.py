@@ -82,7 +82,7 @@ class SoloBaseline:
 
     def compile(self) -> None:
         """The layers whose shapes are fixed."""
-        self._network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network.to(memory_format=torch.channels_last)
         self._dense = compiled(self._dense_outputs, self._kind["device"])
 
     @torch.no_grad()

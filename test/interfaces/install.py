@@ -45,7 +45,7 @@ def install(name, messages, source):
     (source / "CMakeLists.txt").write_text(PROJECT.format(name=name, files=files))
     build = source / "build"
     options = [f"-DCMAKE_INSTALL_PREFIX={PREFIX}", f"-DPython3_EXECUTABLE={sys.executable}"]
-    cmake("-S", source, "-B", build, "-Wno-dev", "-DBUILD_TESTING=OFF", *options)
+    cmake("-S", source, "-B", build, "-Wno-author", "-DBUILD_TESTING=OFF", *options)
     cmake("--build", build, "--target", "install", "--parallel", str(os.cpu_count()))
 
 

@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from bev_perception.ops.compiler import PLUGINS, compile_plugin
@@ -30,6 +34,22 @@ LARGEST = {
 def test_every_plugin_compiles_without_a_gpu(name, architecture):
     code = compile_plugin(name, LARGEST.get(name, {}), architecture)
     assert bytes(code.code).startswith(b"\x7fELF")
+
+
+def test_every_plugin_compiles_with_the_nvrtc_of_cuda_13_0():
+    libraries = Path(sys.prefix, "older-nvrtc/nvidia/cu13/lib")
+    if not libraries.exists():
+        pytest.skip("`make test` installs that NVRTC")
+    script = f"""
+import ctypes
+ctypes.CDLL({str(libraries / "libnvrtc-builtins.so.13.0")!r})
+ctypes.CDLL({str(libraries / "libnvrtc.so.13")!r})
+from bev_perception.ops.compiler import PLUGINS, compile_plugin, nvrtc
+for file in PLUGINS.glob("*.cu"):
+    compile_plugin(file.stem, {LARGEST}.get(file.stem, dict()), "sm_90")
+print(nvrtc.nvrtcVersion()[1:])
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "(13, 0)\n"
 
 
 def test_the_kernel_numbers_the_colour_layouts_as_the_host_does():
