@@ -8,14 +8,17 @@ from bev_perception.bags.source import Source
 from bev_perception.sensors.frame import Frame
 from bev_perception.sensors.rig import Rig
 from bev_perception.sensors.settings import RigSettings
+from bev_perception.sensors.topics import CameraTopics
 
 
 class BagFrames:
     """Iterate once for the bag's frames, and enter what becomes of each in the rig's ledger."""
 
-    def __init__(self, bag: Source, settings: RigSettings) -> None:
+    def __init__(
+        self, bag: Source, settings: RigSettings, cameras: list[CameraTopics] | None = None
+    ) -> None:
         self._bag = bag
-        self.cameras = find_cameras(bag, settings)
+        self.cameras = cameras or find_cameras(bag, settings)
         self.rig = Rig(self.cameras, settings)
         self.expected = min(bag.count(camera.image) for camera in self.cameras)
 

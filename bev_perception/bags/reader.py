@@ -4,12 +4,14 @@ import logging
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
+from rosbags.interfaces import TopicInfo
 
 from bev_perception.bags.files import storage_files, unpacked
 from bev_perception.bags.source import CAMERA_INFO
@@ -42,9 +44,25 @@ class Bag:
                 seconds = self._reader.duration / SECOND
                 raise PerceptionError(f"{self} lasts {seconds:.1f} s: lower the start offset")
             self._resources = stack.pop_all()
-        self.topics = {_absolute(name): topic for name, topic in self._reader.topics.items()}
         for note in self.notes:
             logger.warning(note)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy reads the files that this bag has unpacked, for as long as this bag is open."""
+        return {"path": self.path, "start_ns": self.start_ns, "files": self._reader.paths}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.path = state["path"]
+        self.start_ns = state["start_ns"]
+        self.notes = []
+        with self._reading():
+            self._reader = _opened(state["files"])
+        self._resources = ExitStack()
+        self._resources.callback(self._reader.close)
+
+    @cached_property
+    def topics(self) -> dict[str, TopicInfo]:
+        return {_absolute(name): topic for name, topic in self._reader.topics.items()}
 
     def __enter__(self) -> "Bag":
         return self

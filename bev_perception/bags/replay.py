@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
-from itertools import chain, repeat
+from functools import partial
+from itertools import repeat
 from typing import NamedTuple
 
 from bev_perception.bags.banks import in_turns
@@ -15,9 +16,11 @@ from bev_perception.bevdet.detections import Detections
 from bev_perception.bevdet.detector import Detector
 from bev_perception.bevdet.pipeline import Inferred, Pipeline, Prepared
 from bev_perception.bevdet.settings import BevDetSettings
-from bev_perception.overlap import in_a_process, interleaved, on_a_thread
+from bev_perception.overlap import interleaved, on_a_thread
+from bev_perception.producer import in_a_process
 from bev_perception.sensors.frame import Frame
 from bev_perception.sensors.ledger import Ledger
+from bev_perception.sensors.topics import CameraTopics
 
 logger = logging.getLogger(__name__)
 _Pair = tuple[Frame, Detections | None]
@@ -61,13 +64,14 @@ class Replay:
         settings, cameras = self._settings, self._frames.cameras
         ledger = Ledger(len(cameras))  # The reading process keeps the rig's own.
         with ExitStack() as stages:
-            read = self._pairs(stages.enter_context(closing(in_a_process(self._read()))))
-            first = next(read)
-            # Not sooner: a bag at fault should not first wait for an engine to build.
+            read = partial(_read, self._bag, settings, cameras, self._truth)
+            pairs = self._pairs(stages.enter_context(in_a_process(read)))
+            # A bag at fault should not first wait for an engine to build.
+            self._require_a_frame()
             detector = self._load(settings.model, len(cameras), settings.engine)
             detector.history.clear()
             pipeline, threshold = Pipeline(detector, ledger, cameras), settings.score_threshold
-            decoded = in_turns(self._bag, ledger, pipeline.prepare, chain([first], read))
+            decoded = in_turns(self._bag, ledger, pipeline.prepare, pairs)
             if not detector.engine.gpu:  # Threads would only keep a GPU waiting for the GIL.
                 decoded = stages.enter_context(closing(on_a_thread(decoded)))
 
@@ -82,15 +86,10 @@ class Replay:
             logger.warning(problem)
         self.problems = pipeline.warnings + problems
 
-    def _read(self) -> Iterator[_Pair | list[str]]:
-        """The frames, and then the rig's problems."""
-        frames, ledger = self._frames, self._frames.rig.ledger
-        for frame, truth in (
-            self._truth.paired(frames) if self._truth else zip(frames, repeat(None))
-        ):
-            ledger.publish_set(list(frame.present))
-            yield frame, truth
-        yield final_problems(self._bag, ledger)
+    def _require_a_frame(self) -> None:
+        """Look for one in this process, so that the model can load while the other one starts."""
+        if next(iter(self._frames), None) is None:
+            final_problems(self._bag, self._frames.rig.ledger)  # It raises, with the causes.
 
     def _pairs(self, items: Iterator[_Pair | list[str]]) -> Iterator[_Pair]:
         for item in items:
@@ -98,3 +97,17 @@ class Replay:
                 self.problems = item
             else:
                 yield item
+
+
+def _read(
+    bag: Bag, settings: BevDetSettings, cameras: list[CameraTopics], truth: Truth | None
+) -> Iterator[_Pair | list[str]]:
+    """Yield the frames with their truth, and then the rig's problems, in the reading process."""
+    with bag:
+        frames = BagFrames(bag, settings, cameras)
+        ledger = frames.rig.ledger
+        pairs = truth.paired(frames) if truth else zip(frames, repeat(None))
+        for frame, labels in pairs:
+            ledger.publish_set(list(frame.present))
+            yield frame, labels
+        yield final_problems(bag, ledger)
