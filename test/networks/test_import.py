@@ -1,3 +1,4 @@
+import math
 import os
 from argparse import Namespace
 from contextlib import suppress
@@ -5,6 +6,8 @@ from contextlib import suppress
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from bev_perception.bevdet.config import OFFICIAL
 from bev_perception.engines.model_folder import ModelFolder
@@ -48,9 +51,26 @@ def test_checkpoints_as_training_writes_them(saved):
         (state, {}),
         ({"state_dict": state, "epoch": 20, "updates": 5}, {}),
         ({"state_dict": {"module.a.weight": state["a.weight"]}, "meta": meta, "optimizer": {}}, {}),
-        ({"state_dict": state}, {"_use_new_zipfile_serialization": False}),
+        ({"state_dict": state, "meta": meta}, {"_use_new_zipfile_serialization": False}),
     ]:
         torch.testing.assert_close(read_tensors(saved(content, **options)), state)
+
+
+@given(
+    st.sampled_from([torch.float32, torch.float16, torch.bfloat16, torch.int64, torch.bool]),
+    st.lists(st.integers(0, 4), max_size=3),
+    st.floats(0, 1, exclude_max=True),
+)
+def test_the_format_before_zip_is_read_whole_or_refused(saved, dtype, shape, kept):
+    values = torch.arange(2 * math.prod(shape)).reshape(2, *shape).to(dtype)
+    state = {"all": values, "shared": values[1], "turned": values.transpose(0, -1)}
+    state["parameter"] = torch.nn.Parameter(torch.ones(2))
+    path = saved(state, _use_new_zipfile_serialization=False)
+    torch.testing.assert_close(read_tensors(path), state, rtol=0, atol=0)
+    for size in (path.stat().st_size - 1, int(kept * path.stat().st_size)):
+        os.truncate(path, size)
+        with pytest.raises(PerceptionError, match="incomplete"):
+            read_tensors(path)
 
 
 @pytest.mark.parametrize("zipped", [True, False])
