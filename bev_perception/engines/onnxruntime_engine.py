@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 def open_session(model: Path | bytes, *, int8: bool = False) -> Any:
+    # A program may have imported ONNX Runtime before this package could turn its telemetry off.
+    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     # A spinning thread pool would take cores from the other stages, and from decoding.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -32,6 +34,7 @@ def open_session(model: Path | bytes, *, int8: bool = False) -> Any:
 
 class OnnxRuntimeEngine:
     name = "onnxruntime"
+    version: str = onnxruntime.__version__
     gpu: Gpu | None = None
 
     def bind(
