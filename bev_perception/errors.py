@@ -20,6 +20,10 @@ class GpuError(PerceptionError):
     """CUDA has failed, and only a new process can use the GPU again."""
 
 
+class UnavailableError(PerceptionError):
+    """A library or a GPU is absent, or cannot do this kind of work. Nothing has failed."""
+
+
 class ImageError(InputError):
     """One image of a frame cannot be used. The others may be fine."""
 

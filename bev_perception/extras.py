@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bev_perception.errors import PerceptionError
+from bev_perception.errors import UnavailableError
 
 TORCH = "pip install '.[torch]' in the bev_perception checkout"
 CUDA = "pip install '.[cuda13]' (or '.[cuda12]') in the bev_perception checkout"
@@ -21,6 +21,6 @@ def installed_by(command: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise PerceptionError(f"{error.name} is not installed: run {command}") from error
+        raise UnavailableError(f"{error.name} is not installed: run {command}") from error
     except ImportError as error:  # Such as a system library that its wheel lacks.
-        raise PerceptionError(f"an installed package does not load: {error}") from error
+        raise UnavailableError(f"an installed package does not load: {error}") from error

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 from bev_perception import extras
 from bev_perception.engines.model_folder import Stage
 from bev_perception.engines.self_check import run_check
-from bev_perception.errors import PerceptionError
+from bev_perception.errors import GpuError, PerceptionError, UnavailableError
 from bev_perception.ops.contract import Call, record
 from bev_perception.ops.program import Buffer, Named, Program, Step
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Pipeline = TypeVar("Pipeline")
 logger = logging.getLogger(__name__)
+_NO_GPU_ENGINE = "no engine works on the GPU (for the CPU, choose the engine onnxruntime)"
 
 
 class EngineName(str, Enum):
@@ -30,6 +31,7 @@ class EngineName(str, Enum):
 
 class Engine(Protocol):
     name: str
+    version: str
     gpu: Gpu | None
 
     def bind(
@@ -85,18 +87,35 @@ def check_stage(program: Program, engine: Engine, stage: Stage) -> None:
 
 
 def with_engine(name: EngineName, build: Callable[[Engine], Pipeline]) -> Pipeline:
-    """Build a pipeline on that engine. Only `auto` ever tries another."""
+    """Build a pipeline on that engine. Only `auto` ever tries another.
+
+    It takes the CPU only if no GPU engine is available. After a failure, a robot would otherwise
+    run on, hundreds of times more slowly.
+    """
     if name != EngineName.AUTO:
-        engine = open_engine(name)
-        pipeline = build(engine)
-        logger.info("Using %s on %s", engine.name, engine.gpu.name if engine.gpu else "the CPU")
-        return pipeline
+        return _build_on(name, build)
+    cause = None
     for candidate in (EngineName.TENSORRT, EngineName.TORCH):
         try:
-            return with_engine(candidate, build)
+            return _build_on(candidate, build)
+        except GpuError as error:  # No engine can use the GPU in this process any more.
+            raise GpuError(f"{_NO_GPU_ENGINE}: {error}") from error
         except Exception as error:  # Drivers and libraries fail in many ways.
             logger.warning("Not using %s: %s", candidate.value, error)
-    return with_engine(EngineName.ONNXRUNTIME, build)
+            if not isinstance(error, UnavailableError):
+                cause = error
+    if cause is None:
+        return _build_on(EngineName.ONNXRUNTIME, build)
+    # A refused model would be refused again, but a new process may get past any other failure.
+    kind = PerceptionError if isinstance(cause, PerceptionError | OSError) else GpuError
+    raise kind(f"{_NO_GPU_ENGINE}: {cause}") from cause
+
+
+def _build_on(name: EngineName, build: Callable[[Engine], Pipeline]) -> Pipeline:
+    engine = open_engine(name)
+    pipeline = build(engine)
+    logger.info("Using %s on %s", engine.name, engine.gpu.name if engine.gpu else "the CPU")
+    return pipeline
 
 
 def open_engine(name: EngineName) -> Engine:

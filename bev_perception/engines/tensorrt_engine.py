@@ -24,6 +24,7 @@ def plan_key(stage: Stage, layout: Layout, gpu: Gpu) -> tuple[object, ...]:
 
 class TensorRtEngine:
     name = "tensorrt"
+    version = f"{trt.__version__} ({trt.__name__})"
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu: Gpu | None = gpu

@@ -11,7 +11,7 @@ from bev_perception.engines.lanes import LANES
 from bev_perception.engines.model_folder import Stage
 from bev_perception.engines.torch_graph import TorchGraph
 from bev_perception.engines.torch_kernels import Kernels
-from bev_perception.errors import PerceptionError
+from bev_perception.errors import UnavailableError
 from bev_perception.ops.gpu import Gpu
 from bev_perception.ops.program import Buffer, Step
 
@@ -21,7 +21,8 @@ class TorchEngine:
 
     def __init__(self, gpu: Gpu) -> None:
         if not torch.cuda.is_available():
-            raise PerceptionError(f"PyTorch {torch.__version__} cannot use this GPU")
+            raise UnavailableError(f"PyTorch {torch.__version__} cannot use this GPU")
+        self.version = f"{torch.__version__} with cuDNN {torch.backends.cudnn.version()}"
         self.gpu: Gpu | None = gpu
         self._kernels = Kernels(gpu.beside())
         own = torch.cuda.ExternalStream(gpu.stream_handle, device=0)
@@ -35,7 +36,7 @@ class TorchEngine:
         self, stage: Stage, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]
     ) -> Step:
         if stage.signature.int8:
-            raise PerceptionError(
+            raise UnavailableError(
                 f"{stage.folder} is quantised, which the torch engine cannot run: "
                 "use tensorrt, or the float model"
             )

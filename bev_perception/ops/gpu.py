@@ -17,7 +17,7 @@ from cuda.core import Device, EventOptions, LaunchConfig, Stream, launch
 from numpy.typing import DTypeLike
 
 from bev_perception.arrays import Array
-from bev_perception.errors import GpuError, PerceptionError
+from bev_perception.errors import GpuError, UnavailableError
 from bev_perception.ops.compiler import compile_plugin
 from bev_perception.ops.program import Buffer, Named, Step
 
@@ -32,6 +32,18 @@ def _checked(result: tuple[Any, ...]) -> Any:
     if status != driver.CUresult.CUDA_SUCCESS:
         raise GpuError(f"CUDA failed with {status.name}")
     return values[0] if len(values) == 1 else values
+
+
+def _start_cuda() -> None:
+    """Start the driver, and tell a machine that has no GPU from one whose GPU has failed."""
+    absent = UnavailableError("no CUDA GPU and driver were found")
+    try:
+        [status] = driver.cuInit(0)
+    except RuntimeError as error:  # The driver's library is not installed.
+        raise absent from error
+    if status in (driver.CUresult.CUDA_ERROR_NO_DEVICE, driver.CUresult.CUDA_ERROR_STUB_LIBRARY):
+        raise absent
+    _checked((status,))
 
 
 class DeviceArray:
@@ -117,10 +129,7 @@ class Gpu:
     """The first device of CUDA_VISIBLE_DEVICES."""
 
     def __init__(self) -> None:
-        try:
-            _checked(driver.cuInit(0))
-        except (RuntimeError, PerceptionError) as error:
-            raise PerceptionError("no CUDA GPU and driver were found") from error
+        _start_cuda()
         self._device = Device(0)
         self.activate()
         self.stream = self._device.create_stream()

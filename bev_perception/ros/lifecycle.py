@@ -10,7 +10,7 @@ from rclpy.duration import Duration
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
 from bev_perception.engines.settings import ModelSettings
-from bev_perception.errors import PerceptionError
+from bev_perception.errors import GpuError, PerceptionError
 from bev_perception.ros.parameters import Parameters
 from bev_perception.ros.process import forward_logging
 
@@ -113,6 +113,8 @@ class ManagedNode(LifecycleNode, Generic[Settings]):
         if self._failure and not isinstance(self._failure, PerceptionError):
             raise self._failure
         try:
+            if isinstance(self._failure, GpuError):  # Configuring again could not help.
+                raise self._failure
             statuses = self._job.health() if self._job else [DiagnosticStatus()]
         except Exception as error:
             self._publish([DiagnosticStatus(level=DiagnosticStatus.ERROR, message=str(error))])

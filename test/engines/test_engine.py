@@ -1,5 +1,6 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import onnx
 import pytest
@@ -8,7 +9,8 @@ from onnx import numpy_helper
 
 from bev_perception.benchmark.stand_ins import texture
 from bev_perception.bevdet.detector import Detector
-from bev_perception.errors import PerceptionError
+from bev_perception.engines import engine as engines
+from bev_perception.errors import GpuError, PerceptionError, UnavailableError
 from bev_perception.instances.detector import InstanceDetector
 from bev_perception.sensors.image import RawImage
 from test.command import bev_perception
@@ -68,6 +70,44 @@ def test_auto_says_what_it_passed_over_and_a_named_engine_never_falls_back(model
     assert (
         "[cuda13]" in bev_perception("build", model, "--engine", "torch", without=["cuda"]).stderr
     )
+
+
+ABSENT = UnavailableError("absent")
+
+
+@pytest.mark.parametrize(
+    ("tensorrt", "of_torch", "expected"),
+    [
+        (ABSENT, ABSENT, "onnxruntime"),
+        (PerceptionError("cannot parse"), None, "torch"),
+        (PerceptionError("cannot parse"), ABSENT, PerceptionError),
+        (GpuError("CUDA failed"), None, GpuError),
+        (ABSENT, GpuError("CUDA failed"), GpuError),
+        (ABSENT, torch.OutOfMemoryError("out of memory"), GpuError),
+    ],
+)
+def test_auto_takes_the_cpu_only_if_nothing_failed(monkeypatch, tensorrt, of_torch, expected):
+    def build(engine):
+        if error := {"tensorrt": tensorrt, "torch": of_torch}.get(engine.name):
+            raise error
+        return engine.name
+
+    monkeypatch.setattr(engines, "open_engine", lambda n: SimpleNamespace(name=n.value, gpu=None))
+    if isinstance(expected, str):
+        assert engines.with_engine(engines.EngineName.AUTO, build) == expected
+        return
+    with pytest.raises(PerceptionError, match=r"onnxruntime\): (cannot|CUDA|out of)") as raised:
+        engines.with_engine(engines.EngineName.AUTO, build)
+    assert raised.type is expected
+
+
+def test_a_driver_that_fails_is_not_taken_for_a_machine_without_a_gpu(model, monkeypatch):
+    driver = pytest.importorskip("cuda.bindings.driver")
+    monkeypatch.setattr(driver, "cuInit", lambda _: (driver.CUresult.CUDA_ERROR_UNKNOWN,))
+    with pytest.raises(GpuError, match="CUDA_ERROR_UNKNOWN"):
+        Detector.load(model, 2)
+    monkeypatch.setattr(driver, "cuInit", lambda _: (driver.CUresult.CUDA_ERROR_NO_DEVICE,))
+    assert Detector.load(model, 2).engine.name == "onnxruntime"
 
 
 @pytest.mark.gpu

@@ -170,6 +170,21 @@ def test_a_cuda_error_is_reported_and_ends_the_process(start_node, small_model, 
     node.wait_until(lambda: "CUDA failed" in node.status.message, alive=False)
 
 
+@pytest.mark.parametrize("autostart", [True, False])
+def test_a_gpu_that_fails_at_the_start_ends_the_process(start_node, small_model, autostart):
+    pytest.importorskip("cuda.bindings")
+    script = Path(__file__).with_name("broken_driver_node.py")
+    node = start_node(script=script, **settings(small_model, engine="auto", autostart=autostart))
+    if not autostart:
+        node.call("get_state", GetState)
+        client = node.peer.create_client(ChangeState, "/bevdet4d/change_state")
+        node.wait_until(client.service_is_ready)
+        node.next_report()
+        client.call_async(ChangeState.Request(transition=Transition(label="configure")))
+    assert node.process.wait(30) == CRASHED, node.log
+    assert "CUDA failed with CUDA_ERROR_UNKNOWN" in node.log
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("policy", [BEST_EFFORT, RELIABLE], ids=["best effort", "reliable"])
 def test_six_raw_full_size_streams_at_30_hz_lose_nothing(start_node, gpu, policy):
