@@ -1,5 +1,7 @@
 """Files and folders that appear whole or not at all."""
 
+import errno
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,9 +9,12 @@ from pathlib import Path
 
 from bev_perception.errors import PerceptionError
 
+_FULL_BYTES = 1 << 20
+
 
 def require_unused(folder: Path) -> None:
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+    target = folder.resolve()
+    if target.exists() and (target.is_file() or any(target.iterdir())):
         raise PerceptionError(f"{folder} already exists: remove it, or choose another folder")
 
 
@@ -20,5 +25,11 @@ def staged(target: Path) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as folder:
         draft = Path(folder) / target.name
-        yield draft
+        try:
+            yield draft
+        except OSError as error:
+            # The error names the draft, or no file, and may be about another disk.
+            if error.errno == errno.ENOSPC and shutil.disk_usage(folder).free < _FULL_BYTES:
+                raise OSError(error.errno, error.strerror, str(target)) from error
+            raise
         draft.replace(target)

@@ -9,6 +9,9 @@ from hypothesis import HealthCheck, settings
 from bev_perception.errors import PerceptionError
 from test import small_models
 
+# Ray reads this when it is first imported, by whichever test. It keeps Ray on loopback.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+
 settings.register_profile(
     "seeded",
     derandomize=True,

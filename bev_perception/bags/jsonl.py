@@ -1,10 +1,17 @@
 """Results as JSON Lines, one frame a line."""
 
-from pydantic_core import to_json
+import re
+from typing import BinaryIO
+
+from pydantic_core import from_json, to_json
 
 from bev_perception.bevdet.detections import Detections
 from bev_perception.instances.pipeline import Outcome
+from bev_perception.outputs import OutputKind
 from bev_perception.pvn3d.poses import Poses
+
+_LINE_START = re.compile(rb'{"stamp_ns":-?\d+,"frame_id":"')
+_LONGEST_LINE = 1 << 24
 
 
 def json_line(detections: Detections) -> str:
@@ -67,3 +74,19 @@ def instances_line(outcome: Outcome, topic: str) -> str:
     _, stamp_ns, frame_id, image = outcome.frame
     header = {"stamp_ns": stamp_ns, "frame_id": frame_id, "topic": topic, "size": image.size}
     return to_json(header | {"instances": instances}).decode() + "\n"
+
+
+def _holds_own_results(file: BinaryIO) -> bool:
+    """Ground truth and other detectors' results share the format, so every line is checked."""
+    while line := file.readline(_LONGEST_LINE):
+        if not _LINE_START.match(line):
+            return False
+        *_, (name, results) = from_json(line).items()
+        if name not in ("boxes", "poses", "instances") or not isinstance(results, list):
+            return False
+        if not all(isinstance(each, dict) and "score" in each and "id" in each for each in results):
+            return False
+    return True
+
+
+RESULTS = OutputKind("a file of results that bev-perception wrote", _holds_own_results)

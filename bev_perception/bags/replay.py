@@ -50,6 +50,7 @@ class Replay:
     ) -> None:
         self._bag, self._settings, self._truth, self._load = bag, settings, truth, load
         self._frames = BagFrames(bag, settings)
+        self.cameras = len(self._frames.cameras)
         self.rate = bag.rate(self._frames.cameras[0].image)
         self.problems: list[str] = []
         """Once it has ended."""

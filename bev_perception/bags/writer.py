@@ -1,5 +1,6 @@
 """Writes a rosbag2 folder, with /tf_static latched."""
 
+import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ from rosbags.interfaces import (
 from rosbags.rosbag2 import StoragePlugin, Writer
 
 from bev_perception.atomic import staged
+from bev_perception.errors import PerceptionError
 from bev_perception.messages.typestore import serialised, typestore
 
 _FOREVER = QosTime(0, 0)
@@ -38,6 +40,7 @@ def bag_writer(path: Path, storage: str = "MCAP") -> Iterator[Callable[[int, str
     connections = {}
     with (
         staged(path) as draft,
+        _database_errors_named(path),
         Writer(draft, version=8, storage_plugin=StoragePlugin[storage]) as bag,
     ):
 
@@ -50,6 +53,15 @@ def bag_writer(path: Path, storage: str = "MCAP") -> Iterator[Callable[[int, str
             bag.write(connections[topic], time, serialised(message))
 
         yield write
+
+
+@contextmanager
+def _database_errors_named(path: Path) -> Iterator[None]:
+    """SQLite reports a full disk with an error of its own."""
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise PerceptionError(f"{path} cannot be written: {error}") from error
 
 
 def write_bag(path: Path, messages: Iterable[tuple[int, str, Any]], storage: str = "MCAP") -> Path:

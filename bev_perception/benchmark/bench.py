@@ -1,12 +1,13 @@
 """Times a model beside its baselines, through each interface."""
 
+import json
 import logging
 import tempfile
 import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from bev_perception.benchmark import bevdet_bench, instance_bench, pose_bench
 from bev_perception.benchmark.interfaces import interface_cases
@@ -14,6 +15,7 @@ from bev_perception.benchmark.timing import Request
 from bev_perception.bevdet.config import OFFICIAL
 from bev_perception.engines.model_folder import ModelFolder, model_path
 from bev_perception.errors import PerceptionError
+from bev_perception.outputs import OutputKind
 
 logger = logging.getLogger(__name__)
 SEEDED: dict[str, Callable[[Path], None]] = {
@@ -53,3 +55,11 @@ def benchmark(model: str, request: Request, interfaces: bool) -> dict[str, Any]:
         "engine": engine.name,
         "cases": cases,
     }
+
+
+def _holds_figures(file: BinaryIO) -> bool:
+    report = json.loads(file.read(1 << 24))
+    return isinstance(report, dict) and report.keys() == {"device", "engine", "cases"}
+
+
+FIGURES = OutputKind("a report of `bench`", _holds_figures)

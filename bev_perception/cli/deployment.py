@@ -9,8 +9,8 @@ from typer import Argument, Option
 
 from bev_perception import extras
 from bev_perception.cli.options import NewModel, Params, model_settings
-from bev_perception.cli.output import file_output
 from bev_perception.engines.model_folder import ModelFolder
+from bev_perception.outputs import file_output, require_apart, require_replaceable
 from bev_perception.sensors.settings import MAX_CAMERAS
 
 logger = logging.getLogger(__name__)
@@ -55,16 +55,19 @@ def export(
 ) -> None:
     """Write BEVDet or PVN3D as one ONNX graph, whose operators are this package's plugins."""
     with extras.installed_by(extras.ONNX):
-        from bev_perception.deployment.single_graph import single_graph
+        from bev_perception.deployment.single_graph import SINGLE_GRAPH, single_graph
 
     folder = ModelFolder(model)
-    with file_output(output, [folder.path]) as draft:
+    require_apart(output, plan)
+    if plan:
+        from bev_perception.deployment.plan import PLAN, plan_with_plugins
+
+        require_replaceable(plan, PLAN)
+    with file_output(output, SINGLE_GRAPH) as draft:
         graph = single_graph(folder, cameras, precision == Precision.FP16)
         draft.write_bytes(graph.SerializeToString())
     logger.info("Wrote %s", output)
     if plan:
-        from bev_perception.deployment.plan import plan_with_plugins
-
-        with file_output(plan, [folder.path, output]) as draft:
+        with file_output(plan, PLAN) as draft:
             draft.write_bytes(plan_with_plugins(graph, output))
         logger.info("Wrote %s", plan)

@@ -5,16 +5,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
-import yaml
 from typer import Argument, Option
 
 from bev_perception import extras
 from bev_perception.bevdet.config import read_config
 from bev_perception.cli.options import Engine, Model, Params, file_settings
-from bev_perception.cli.output import text_output
 from bev_perception.doctor.finding import Finding
+from bev_perception.doctor.parameters import PARAMETERS, parameter_text
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
+from bev_perception.outputs import require_replaceable, text_output
 
 
 def doctor(
@@ -39,6 +39,8 @@ def doctor(
         raise PerceptionError("give the rig as either a bag or --live")
     settings = file_settings(params, model=model, engine=engine)
     folder = ModelFolder(settings.model) if settings.model else None
+    if output:
+        require_replaceable(output, PARAMETERS, [bag, params])
     _report(machine_findings())
     parameters = settings.model_dump(mode="json", exclude_defaults=True)
     with ExitStack() as stack:
@@ -65,8 +67,8 @@ def doctor(
         )
         parameters["model"] = folder.portable_name
     if output:
-        with text_output(output, [bag, params, folder.path if folder else None]) as file:
-            yaml.safe_dump({"/**": {"ros__parameters": parameters}}, file, allow_unicode=True)
+        with text_output(output, PARAMETERS, [bag, params]) as file:
+            file.write(parameter_text(parameters))
         launch = f"ros2 launch bev_perception bevdet4d.launch.py params_file:={output}"
         print(f"Wrote {output}. Run: {launch}{'' if folder else ' model:=MODEL'}")
 

@@ -1,7 +1,7 @@
 """The command that scores a model on bags, or one file of results on another."""
 
 import sys
-from functools import partial
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,7 +18,6 @@ from bev_perception.cli.options import (
     TruthNamespace,
     model_settings,
 )
-from bev_perception.cli.output import require_replaceable
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
 from bev_perception.instances.settings import InstanceSettings
@@ -53,8 +52,7 @@ def evaluate(
     from bev_perception.evaluation import metrics as box_metrics
     from bev_perception.evaluation import pose_scores
     from bev_perception.evaluation.gate import read_baseline, regressions
-    from bev_perception.evaluation.report import METRICS_FILE, REPORT_FILE
-    from bev_perception.nuscenes.submission import SUBMISSION_FILE
+    from bev_perception.evaluation.report import REPORT_FILE, require_report_replaceable
 
     if bool(bags) == bool(truth or detections) or bool(truth) != bool(detections):
         raise PerceptionError("give either bags and --model, or --truth and --detections")
@@ -66,8 +64,7 @@ def evaluate(
         raise PerceptionError("2D models have no metrics here: score what `replay --jsonl` writes")
     worse = pose_scores.WORSE if isinstance(settings, PoseSettings) else box_metrics.WORSE
     earlier = read_baseline(baseline, worse) if baseline else None
-    for name in (METRICS_FILE, REPORT_FILE, SUBMISSION_FILE):
-        require_replaceable(out / name, [truth, detections, baseline, params])
+    require_report_replaceable(out, [truth, detections, baseline, params])
 
     if bags and isinstance(settings, PoseSettings):
         from bev_perception.evaluation.poses import evaluate_poses, pose_summary
@@ -116,19 +113,20 @@ def _of_bags(
     """None for nuScenes' test split, which has no annotations."""
     from bev_perception.evaluation.bags import BagJob
     from bev_perception.evaluation.evaluation import Evaluation
-    from bev_perception.evaluation.fleet import Runner, in_this_process, score_fleet
+    from bev_perception.evaluation.fleet import Runner, ThisProcess, score_fleet
     from bev_perception.nuscenes.submission import SUBMISSION_FILE, write_submission
 
     settings = settings.model_copy(update={"model": ModelFolder(settings.model).portable_name})
-    run: Runner = in_this_process
+    runner: Runner = ThisProcess()
     if ray_address:
         with extras.installed_by(extras.RAY):
-            from bev_perception.evaluation.ray_runner import on_ray
-        run = partial(on_ray, ray_address)
+            from bev_perception.evaluation.ray_runner import RayCluster
+        runner = RayCluster(ray_address, settings.engine)
     jobs = [
         BagJob(b.expanduser().absolute(), settings, truth_namespace, start_offset) for b in bags
     ]
-    cards, failures = score_fleet(jobs, out / "finished", run)
+    with closing(runner):
+        cards, failures = score_fleet(jobs, out / "finished", runner)
     if samples := {token: boxes for c in cards for token, boxes in c.facts.submission.items()}:
         write_submission(out / SUBMISSION_FILE, samples)
         print(f"Wrote {out / SUBMISSION_FILE} with {len(samples)} samples")

@@ -11,11 +11,13 @@ from typer import Argument, Option
 from bev_perception import extras
 from bev_perception.atomic import require_unused
 from bev_perception.cli.options import NewModel, given, typed_size
-from bev_perception.cli.output import text_output
 from bev_perception.errors import PerceptionError
+from bev_perception.outputs import OutputKind, text_output
 from bev_perception.pvn3d.objects import KEYPOINTS_FILE
 
 logger = logging.getLogger(__name__)
+_KEYPOINTS = OutputKind("empty", lambda _: False)
+"""Earlier keypoints are never replaced, since weights are of no use without theirs."""
 
 
 class Units(str, Enum):
@@ -119,9 +121,7 @@ def keypoints(
     files, marked = [mesh.expanduser() for mesh in meshes], set(symmetric or ())
     if unknown := marked - {file.stem for file in files}:
         raise PerceptionError(f"no mesh is named {', '.join(sorted(unknown))}: give a file's stem")
-    if output and output.expanduser().exists():  # Weights are of no use without their keypoints.
-        raise PerceptionError(f"{output} already exists: remove it, or choose another name")
-    objects = [describe(file, units.metres, symmetric=file.stem in marked) for file in files]
-    lines = (f'  "{id}": {json.dumps(each.model_dump())}' for id, each in enumerate(objects, 1))
-    with text_output(output) as file:
-        file.write("{\n" + ",\n".join(lines) + "\n}\n")
+    with text_output(output, _KEYPOINTS, files) as text:
+        objects = [describe(file, units.metres, symmetric=file.stem in marked) for file in files]
+        lines = (f'  "{id}": {json.dumps(each.model_dump())}' for id, each in enumerate(objects, 1))
+        text.write("{\n" + ",\n".join(lines) + "\n}\n")

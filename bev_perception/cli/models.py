@@ -21,10 +21,10 @@ from bev_perception.cli.options import (
     typed_rig,
     typed_size,
 )
-from bev_perception.cli.output import text_output
 from bev_perception.engines.engine import EngineName
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.instances.settings import InstanceSettings
+from bev_perception.outputs import text_output
 from bev_perception.pvn3d.settings import PoseSettings
 from bev_perception.sensors.settings import MAX_CAMERAS, RigSettings
 from bev_perception.validation import validated
@@ -102,11 +102,11 @@ def bench(
     """Time a model beside PyTorch, from images in host memory to results on the host."""
     rigs = [*map(typed_rig, rig or ())]
     with extras.installed_by(extras.TORCH):
-        from bev_perception.benchmark.bench import benchmark
+        from bev_perception.benchmark.bench import FIGURES, benchmark
         from bev_perception.benchmark.table import table
         from bev_perception.benchmark.timing import Request
 
-    with text_output(json_file, [Path(model), bag]) as output:
+    with text_output(json_file, FIGURES, [bag]) as output:
         report = benchmark(model, Request(engine, seconds, bag, rigs), interfaces)
         if json_file:
             json.dump(report, output, indent=2)

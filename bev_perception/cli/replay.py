@@ -13,9 +13,9 @@ from bev_perception.atomic import require_unused
 from bev_perception.bevdet.config import read_config
 from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.cli.options import Engine, Model, Params, StartOffset, model_settings
-from bev_perception.cli.output import file_output, require_apart, text_output
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.instances.settings import InstanceSettings
+from bev_perception.outputs import file_output, require_apart, text_output
 from bev_perception.pvn3d.settings import PoseSettings
 
 if TYPE_CHECKING:
@@ -48,19 +48,23 @@ def replay(
     video: Annotated[Path | None, Option(help="An .mp4 file to draw them in.")] = None,
 ) -> None:
     """Run a model on every frame of a bag. Options override the parameter file."""
+    from bev_perception.bags.jsonl import RESULTS
     from bev_perception.bags.writer import bag_writer
-    from bev_perception.drawing.video import video_writer
 
     settings = model_settings(params, model=model, engine=engine, score_threshold=score_threshold)
-    inputs = [bag, ModelFolder(settings.model).path, params]
+    inputs = [bag, params]
     require_apart(jsonl, out, video)
     with ExitStack() as stack:
-        lines = (
-            stack.enter_context(text_output(jsonl, inputs)) if jsonl or not (video or out) else None
-        )
+        lines = None
+        if jsonl or not (video or out):
+            lines = stack.enter_context(text_output(jsonl, RESULTS, inputs))
         if out:
             require_unused(out.expanduser())
             record = stack.enter_context(bag_writer(out.expanduser()))
+        if video:
+            from bev_perception.drawing.video import VIDEO, video_writer
+
+            draft = stack.enter_context(file_output(video, VIDEO, inputs))
         match settings:
             case BevDetSettings():
                 run = _boxes(stack, bag, start_offset, settings)
@@ -69,7 +73,6 @@ def replay(
             case InstanceSettings():
                 run = _instances(stack, bag, start_offset, settings)
         if video:
-            draft = stack.enter_context(file_output(video, inputs))
             append = stack.enter_context(video_writer(draft, run.rate))
         for result in tqdm(run.results, total=run.expected, unit="frame"):
             if lines:

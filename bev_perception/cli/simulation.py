@@ -1,9 +1,9 @@
 """The commands that simulate a drive."""
 
-import shutil
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from tqdm import tqdm
 from typer import Option
@@ -11,14 +11,15 @@ from typer import Option
 from bev_perception.atomic import require_unused
 from bev_perception.bevdet.config import read_config
 from bev_perception.cli.options import Engine, Model, file_settings
-from bev_perception.cli.output import file_output, text_output
 from bev_perception.engines.model_folder import ModelFolder
+from bev_perception.outputs import file_output, require_replaceable, text_output
 from bev_perception.simulation.settings import DriveSettings
 from bev_perception.validation import validated
 
+if TYPE_CHECKING:
+    from bev_perception.messages.sensors import Entry
+
 _DEFAULT = DriveSettings()
-_DRIVE_FILE = "simulation.json"
-"""Marks a bag as the demo's own, which a later demo may replace."""
 
 
 def simulate(
@@ -41,7 +42,9 @@ def simulate(
     options = {name: value for name, value in locals().items() if name != "output"}
     settings = validated(DriveSettings, options, "options")
     require_unused(output.expanduser())
-    _record(settings, output.expanduser())
+    from bev_perception.bags.writer import write_bag
+
+    write_bag(output.expanduser(), _messages(settings))
 
 
 def demo(
@@ -51,30 +54,31 @@ def demo(
     out: Annotated[Path, Option(help="For the bag, boxes, scores and video.")] = Path("bev_demo"),
 ) -> None:
     """Simulate a drive, detect in it, score the boxes and draw them."""
-    from bev_perception.bags.jsonl import json_line
+    from bev_perception.bags.jsonl import RESULTS, json_line
     from bev_perception.bags.replay import Result
     from bev_perception.drawing.picture import picture
-    from bev_perception.drawing.video import video_writer
+    from bev_perception.drawing.video import VIDEO, video_writer
     from bev_perception.evaluation.bags import BagJob, score_bag
     from bev_perception.evaluation.evaluation import Evaluation
-    from bev_perception.evaluation.report import write_report
+    from bev_perception.evaluation.report import require_report_replaceable, write_report
     from bev_perception.evaluation.summary import summary
+    from bev_perception.simulation.demo_bag import is_demo_bag, write_demo_bag
 
     settings, out = file_settings(None, model=model, engine=engine), out.expanduser()
     drive, config = (
         validated(DriveSettings, {"seed": seed}, "options"),
         read_config(ModelFolder(settings.model)),
     )
-    if (out / "drive" / _DRIVE_FILE).exists():  # An earlier demo, which its seed can make again.
-        shutil.rmtree(out / "drive")
-    else:
+    if not is_demo_bag(out / "drive"):
         require_unused(out)
-    _record(drive, out / "drive")
-    (out / "drive" / _DRIVE_FILE).write_text(drive.model_dump_json(indent=2))
+    require_report_replaceable(out)
+    require_replaceable(out / "detections.jsonl", RESULTS)
+    require_replaceable(out / "demo.mp4", VIDEO)
+    write_demo_bag(out / "drive", drive, _messages(drive))
 
     with (
-        text_output(out / "detections.jsonl") as lines,
-        file_output(out / "demo.mp4") as draft,
+        text_output(out / "detections.jsonl", RESULTS) as lines,
+        file_output(out / "demo.mp4", VIDEO) as draft,
         video_writer(draft, drive.rate) as append,
     ):
 
@@ -87,8 +91,7 @@ def demo(
     print(f"{summary(write_report(Evaluation([card]), out))}\nWatch {out / 'demo.mp4'}")
 
 
-def _record(settings: DriveSettings, path: Path) -> None:
-    from bev_perception.bags.writer import write_bag
+def _messages(settings: DriveSettings) -> "Iterator[Entry]":
     from bev_perception.simulation.drive import Drive
 
-    write_bag(path, chain.from_iterable(tqdm(Drive(settings), "Simulating", unit="frame")))
+    yield from chain.from_iterable(tqdm(Drive(settings), "Simulating", unit="frame"))

@@ -23,8 +23,14 @@ from bev_perception.engines.gpu_graph import Layout, gpu_graph
 from bev_perception.engines.model_folder import ModelFolder, Stage
 from bev_perception.errors import PerceptionError
 from bev_perception.ops.contract import FLOAT, REAL, Call, Kind, recorded_calls
+from bev_perception.outputs import OutputKind
 from bev_perception.pvn3d.estimator import Estimator
 
+_PRODUCER = "bev-perception export"
+SINGLE_GRAPH = OutputKind(
+    "a graph that `export` wrote",
+    lambda file: _PRODUCER.encode() in file.read(32),  # An ONNX file begins with its producer.
+)
 _FEATURE_MAPS = "images", "colour", "previous", "current"
 
 
@@ -114,7 +120,9 @@ class _Graph:
             self._graph.output.append(self._port(port, buffer))
         self._graph.name = name
         opsets = [helper.make_opsetid("", self._opset), helper.make_opsetid(DOMAIN, int(VERSION))]
-        return helper.make_model(self._graph, opset_imports=opsets, ir_version=9)
+        return helper.make_model(
+            self._graph, opset_imports=opsets, ir_version=9, producer_name=_PRODUCER
+        )
 
     def _port(self, name: str, buffer: Any) -> onnx.ValueInfoProto:
         kind = (

@@ -14,6 +14,8 @@ from bev_perception.engines.model_folder import Stage
 from bev_perception.errors import PerceptionError
 
 logger = logging.getLogger(__name__)
+NETWORK_NAME = "bev-perception network"
+"""A plan holds this name, by which `export` knows the plans that it may replace."""
 
 with extras.installed_by(extras.TENSORRT):
     ONLY_RTX = find_spec("tensorrt_rtx") and not find_spec("tensorrt")
@@ -31,6 +33,7 @@ def plan_of(model: onnx.ModelProto, source: object) -> bytes:
     logger.info("Building a TensorRT engine for %s. This can take minutes, once", source)
     builder = trt.Builder(TRT_LOGGER)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    network.name = NETWORK_NAME
     parser = trt.OnnxParser(network, TRT_LOGGER)
     if not parser.parse(inline_local_functions(model).SerializeToString()):
         faults = "; ".join(parser.get_error(i).desc() for i in range(parser.num_errors))

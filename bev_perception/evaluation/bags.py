@@ -20,6 +20,7 @@ from bev_perception.bevdet.settings import TRUTH_NAMESPACE, BevDetSettings
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
 from bev_perception.evaluation.records import records, within_range
+from bev_perception.evaluation.runtime import describe_runtime
 from bev_perception.evaluation.scorecard import Facts, Picture, Scorecard
 from bev_perception.evaluation.worst_frames import WORST_FRAMES, drawn, mistakes
 from bev_perception.nuscenes.submission import Submission
@@ -38,6 +39,11 @@ class BagJob:
     settings: BevDetSettings
     truth_namespace: str = TRUTH_NAMESPACE
     start_offset: float = 0
+
+
+def current_runtime(settings: BevDetSettings, cameras: int) -> dict[str, str]:
+    """Describe what such a rig's detector runs on. Only loading it shows what `auto` chooses."""
+    return describe_runtime(_load_detector(settings.model, cameras, settings.engine).engine)
 
 
 def score_bag(job: BagJob, on_result: Callable[[Result], None] = lambda _: None) -> Scorecard:
@@ -69,6 +75,8 @@ def score_bag(job: BagJob, on_result: Callable[[Result], None] = lambda _: None)
         problems=bag.notes + replay.problems,
         pictures=paired.pictures(),
         submission=submission.results,
+        cameras=replay.cameras,
+        runtime=current_runtime(job.settings, replay.cameras),
     )
     latencies = np.subtract(timings, [timings[0][0], 0])
     return Scorecard(facts, np.concatenate(paired.truth), np.concatenate(paired.found), latencies)

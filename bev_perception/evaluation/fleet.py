@@ -2,20 +2,22 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
+from typing import Protocol
 from zipfile import BadZipFile
 
 from bev_perception.bags.files import storage_files
+from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import GpuError, PerceptionError
-from bev_perception.evaluation.bags import BagJob, score_bag
+from bev_perception.evaluation.bags import BagJob, current_runtime, score_bag
 from bev_perception.evaluation.scorecard import Scorecard
 
 logger = logging.getLogger(__name__)
 Outcome = Scorecard | str
 """Or why the bag failed."""
-Runner = Callable[[Sequence[BagJob]], Iterator[tuple[BagJob, Outcome]]]
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -31,12 +33,33 @@ def attempt(job: BagJob) -> Outcome:
         return repr(error)
 
 
-def in_this_process(jobs: Sequence[BagJob]) -> Iterator[tuple[BagJob, Outcome]]:
-    return ((job, attempt(job)) for job in jobs)
+class Runner(Protocol):
+    """A runner is the place where bags are scored."""
+
+    def runtime(self, settings: BevDetSettings, cameras: int) -> dict[str, str]:
+        """Describe what a bag of that many cameras would now be scored on."""
+
+    def score(self, jobs: Sequence[BagJob]) -> Iterator[tuple[BagJob, Outcome]]:
+        """Yield each job with its outcome, in any order."""
+
+    def close(self) -> None: ...
+
+
+class ThisProcess:
+    """This runner scores one bag after another."""
+
+    def runtime(self, settings: BevDetSettings, cameras: int) -> dict[str, str]:
+        return current_runtime(settings, cameras)
+
+    def score(self, jobs: Sequence[BagJob]) -> Iterator[tuple[BagJob, Outcome]]:
+        return ((job, attempt(job)) for job in jobs)
+
+    def close(self) -> None:
+        pass
 
 
 def score_fleet(
-    jobs: Sequence[BagJob], store: Path, run: Runner = in_this_process
+    jobs: Sequence[BagJob], store: Path, runner: Runner
 ) -> tuple[list[Scorecard], dict[str, str]]:
     """The scorecards in the jobs' order, and why each other bag failed."""
     model = ModelFolder(jobs[0].settings.model).path
@@ -48,10 +71,11 @@ def score_fleet(
         ]
     )
     files = {job: store / f"{_key(job, recipe)}.npz" for job in jobs}
-    outcomes: dict[BagJob, Outcome] = {j: kept for j, f in files.items() if (kept := _finished(f))}
+    finished = {job: kept for job, file in files.items() if (kept := _finished(file))}
+    outcomes: dict[BagJob, Outcome] = dict(_still_valid(finished, runner))
     if outcomes:
         logger.info("Resuming: %d of %d bags were finished before", len(outcomes), len(files))
-    for job, outcome in run([job for job in files if job not in outcomes]):
+    for job, outcome in runner.score([job for job in files if job not in outcomes]):
         outcomes[job] = outcome
         if isinstance(outcome, Scorecard):
             outcome.save(files[job])
@@ -63,6 +87,21 @@ def score_fleet(
     if not cards:
         raise PerceptionError("\n".join(dict.fromkeys(failures.values())))
     return cards, failures
+
+
+def _still_valid(finished: dict[BagJob, Scorecard], runner: Runner) -> dict[BagJob, Scorecard]:
+    """Keep the scorecards that come from the engine, device and libraries that would run now."""
+    runtime_now = cache(runner.runtime)
+    valid = {}
+    changes = set()
+    for job, card in finished.items():
+        now = runtime_now(job.settings, card.facts.cameras)
+        if now == card.facts.runtime:
+            valid[job] = card
+        changes |= {name for name, _ in now.items() ^ card.facts.runtime.items()}
+    if changes:
+        logger.info("Scoring again after a change of: %s", ", ".join(sorted(changes)))
+    return valid
 
 
 def _digest(files: list[Path]) -> str:

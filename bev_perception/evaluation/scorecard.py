@@ -32,6 +32,9 @@ class Facts(Record):
     pictures: list[Picture] = Field(default_factory=list)
     submission: dict[str, str] = Field(default_factory=dict)
     """By nuScenes sample token, its boxes as JSON."""
+    cameras: int = 0
+    runtime: dict[str, str] = Field(default_factory=dict)
+    """What the detector for that many cameras ran on. Both are empty if none ran."""
 
 
 @dataclass(frozen=True)

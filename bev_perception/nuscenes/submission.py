@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from bev_perception.atomic import staged
 from bev_perception.bags.source import Source
 from bev_perception.bevdet.detections import Box, Detections
 from bev_perception.nuscenes.classes import CLASSES, attribute_of
+from bev_perception.outputs import OutputKind, text_output
 from bev_perception.sensors.stamps import stamp_ns
 
 SUBMISSION_FILE = "submission.json"
@@ -21,6 +21,10 @@ SAMPLE_TOPIC, TIME_REFERENCE = "/nuscenes/sample", "sensor_msgs/msg/TimeReferenc
 MAP_FRAME = "map"
 _MOST_BOXES = 500
 _META = {f"use_{s}": s == "camera" for s in ("camera", "lidar", "radar", "map", "external")}
+_START = f'{{"meta": {json.dumps(_META)}, "results": {{'
+_SUBMISSION = OutputKind(
+    "a submission that `eval` wrote", lambda file: file.readline(1024).decode() == f"{_START}\n"
+)
 
 
 class Submission:
@@ -43,8 +47,8 @@ class Submission:
 
 
 def write_submission(path: Path, results: Mapping[str, str]) -> None:
-    with staged(path) as draft, draft.open("w", encoding="utf-8") as file:
-        file.write(f'{{"meta": {json.dumps(_META)}, "results": {{')
+    with text_output(path, _SUBMISSION) as file:
+        file.write(_START)
         for index, (token, boxes) in enumerate(results.items()):
             file.write(f"{',' * bool(index)}\n{json.dumps(token)}: {boxes}")
         file.write("}}\n")

@@ -1,5 +1,6 @@
 """The training loop, from a recipe to a model folder."""
 
+import io
 import logging
 import math
 import tempfile
@@ -60,15 +61,20 @@ class Trainer:
 
     def save(self, path: Path) -> None:
         state = {name: part.state_dict() for name, part in self._parts().items()}
+        content = io.BytesIO()  # PyTorch's own error for a full disk does not name the cause.
+        torch.save(state | {"recipe": self.recipe.model_dump_json(), "step": self.step}, content)
         with staged(path) as draft:
-            torch.save(state | {"recipe": self.recipe.model_dump_json(), "step": self.step}, draft)
+            draft.write_bytes(content.getbuffer())
 
     def resume(self, path: Path) -> None:
         try:
             state = torch.load(path, "cpu", weights_only=True)
+            recipe = Recipe.model_validate_json(state["recipe"])
         except Exception as error:  # Each way of being damaged has its own.
-            raise PerceptionError(f"{path} is damaged: remove it to start again") from error
-        if Recipe.model_validate_json(state["recipe"]) != self.recipe:
+            raise PerceptionError(
+                f"{path} is damaged, or is not of `train`: move it away to start again"
+            ) from error
+        if recipe != self.recipe:
             raise PerceptionError(
                 f"{path} is of a run with other options: repeat those, or remove it"
             )

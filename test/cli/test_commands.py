@@ -7,8 +7,10 @@ import pytest
 from bev_perception.bags.reader import Bag
 from bev_perception.bags.writer import write_bag
 from bev_perception.benchmark.agreement import recovered
+from bev_perception.benchmark.bench import FIGURES
 from bev_perception.bevdet.detector import Detector
 from bev_perception.messages.boxes import read_detected_objects
+from bev_perception.outputs import require_replaceable
 from test.command import bev_perception, in_this_process
 from test.drives import Drive
 from test.results import as_records, read_jsonl
@@ -50,7 +52,8 @@ def test_options_override_the_parameter_file(bag, small_model, tmp_path):
 
 def test_mistakes_get_one_line_and_cost_nothing(bag, small_model, tmp_path):
     (tmp_path / "typo.yaml").write_text("/**:\n  ros__parameters:\n    score_treshold: 0.5\n")
-    (tmp_path / "old.jsonl").write_text("earlier results")
+    earlier = '{"stamp_ns":1,"frame_id":"base_link","boxes":[]}\n'
+    (tmp_path / "old.jsonl").write_text(earlier)
     metadata, model = (bag / "metadata.yaml").read_text(), ("--model", small_model())
     for arguments, cause in [
         ([bag], "give --model"),
@@ -59,13 +62,13 @@ def test_mistakes_get_one_line_and_cost_nothing(bag, small_model, tmp_path):
         ([tmp_path, *model], "cannot be read as a rosbag"),
         ([bag, *model, "--score-threshold", 2], "score_threshold"),
         ([bag, *model, "--params", tmp_path / "typo.yaml"], "score_treshold: unknown name"),
-        ([bag, *model, "--jsonl", bag / "metadata.yaml"], "part of the input"),
+        ([bag, *model, "--jsonl", bag / "metadata.yaml"], "is not a file of results"),
     ]:
         result = bev_perception("replay", "--jsonl", tmp_path / "old.jsonl", *arguments)
         assert (result.returncode, result.stderr.count("\n")) == (1, 1), result.stderr
         assert cause in result.stderr
     assert sorted(os.listdir(tmp_path)) == ["old.jsonl", "typo.yaml"]
-    assert (tmp_path / "old.jsonl").read_text() == "earlier results"
+    assert (tmp_path / "old.jsonl").read_text() == earlier
     assert (bag / "metadata.yaml").read_text() == metadata
 
 
@@ -91,6 +94,7 @@ def test_bench_reports_both_sides_and_their_agreement(bag, small_model, engine, 
         assert case["baseline_ms"] == min(each["baseline_ms"] for each in case["baselines"])
         assert case["agreement"] >= 0.9
     assert {"image stage", "lift_pool", "bev stage", "rotated_nms"} < cases[0]["stages_ms"].keys()
+    require_replaceable(tmp_path / "bench.json", FIGURES)
     for typed in ("6", "1600x900", "0x9x9", "99x9x9"):
         assert "is no CAMERASx" in str(in_this_process("bench", "--rig", typed).exception)
     assert "nor one of bevdet-r50, " in str(in_this_process("bench", "--model", "r50").exception)

@@ -1,11 +1,14 @@
 import json
 
 import cv2
+import pytest
 from rosbags.interfaces import QosDurability
 
 from bev_perception.bags.reader import Bag
+from bev_perception.simulation.demo_bag import write_demo_bag
+from bev_perception.simulation.settings import DriveSettings
 from test.cli.test_commands import BASE_INSTALL_LACKS
-from test.command import bev_perception
+from test.command import bev_perception, in_this_process
 from test.results import read_jsonl
 
 
@@ -18,7 +21,7 @@ def test_demo_needs_neither_ros_nor_pytorch(tmp_path):
     refused = bev_perception("demo", cwd=tmp_path)
     assert (refused.returncode, "already exists" in refused.stderr) == (1, True)
 
-    (tmp_path / "bev_demo/drive/simulation.json").touch()  # As an earlier demo leaves it.
+    write_demo_bag(tmp_path / "bev_demo/drive", DriveSettings(), [])  # As an earlier demo did.
     result = bev_perception("demo", "--seed", 5, cwd=tmp_path, without=BASE_INSTALL_LACKS)
     assert result.returncode == 0, result.stderr
     out = tmp_path / "bev_demo"
@@ -33,7 +36,18 @@ def test_demo_never_replaces_a_users_simulated_bag(tmp_path):
     assert bev_perception("simulate", "-o", tmp_path / "drive", "--seconds", 0.1).returncode == 0
     recorded = (tmp_path / "drive/drive.mcap").read_bytes()
     assert "already exists" in bev_perception("demo", "--out", tmp_path).stderr
+    (tmp_path / "drive/simulation.json").write_text('{"seed": 3}')
+    assert "already exists" in bev_perception("demo", "--out", tmp_path).stderr
     assert (tmp_path / "drive/drive.mcap").read_bytes() == recorded
+
+
+@pytest.mark.parametrize("name", ["drive/notes.txt", "demo.mp4", "detections.jsonl", "report.html"])
+def test_demo_keeps_what_the_user_has_put_in_its_folder(tmp_path, name):
+    write_demo_bag(tmp_path / "drive", DriveSettings(seed=7), [])
+    (tmp_path / name).write_text("mine")
+    assert name in str(in_this_process("demo", "--out", tmp_path).exception)
+    assert (tmp_path / name).read_text() == "mine"
+    assert json.loads((tmp_path / "drive/simulation.json").read_text())["seed"] == 7
 
 
 def test_a_simulated_bag_is_replayed_drawn_and_scored(tmp_path):

@@ -11,12 +11,14 @@ import pytest
 
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
+from bev_perception.outputs import require_replaceable
 from test import small_models
 from test.instances import test_reference as solov2
 from test.pvn3d import golden
 from test.reference import FURTHER_CONFIGS, each_case
 
 try:
+    from bev_perception.deployment.plan import PLAN
     from bev_perception.engines import tensorrt_engine
     from bev_perception.engines.gpu_graph import Layout
     from bev_perception.engines.tensorrt_plan import build_plan, trt
@@ -80,6 +82,16 @@ def test_every_official_pose_stage_builds(case, seeded_model):
 @each_case("oracle", slow=FURTHER_CONFIGS)
 def test_every_official_stage_builds(case, seeded_model):
     build_every_stage(seeded_model(case))
+
+
+def test_export_knows_its_own_plans_from_others(small_model, tmp_path):
+    plan = build_plan(ModelFolder(small_model()).stage("pre_process"), Layout(1))
+    file = tmp_path / "model.plan"
+    file.write_bytes(plan)
+    require_replaceable(file, PLAN)
+    file.write_bytes(plan.replace(b"bev-perception", b"Unnamed Networ"))
+    with pytest.raises(PerceptionError, match="not an engine that `export` built"):
+        require_replaceable(file, PLAN)
 
 
 def test_tensorrt_needs_no_pytorch(small_model):

@@ -5,12 +5,17 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 
 import pytest
 
+from bev_perception.bevdet.detector import Detector
 from bev_perception.bevdet.settings import BevDetSettings
+from bev_perception.engines import engine as engines
+from bev_perception.engines.onnxruntime_engine import OnnxRuntimeEngine
+from bev_perception.evaluation import bags as scoring
 from bev_perception.evaluation.bags import BagJob
-from bev_perception.evaluation.fleet import in_this_process, score_fleet
+from bev_perception.evaluation.fleet import ThisProcess, score_fleet
 from test.command import bev_perception
 from test.simulated import simulated_bag
 
@@ -43,24 +48,54 @@ def test_one_bad_bag_costs_no_other(bags, in_one_process):
     assert "does not begin like one" in in_one_process["failed_inputs"][str(bags[1])]
 
 
+class Watched(ThisProcess):
+    def __init__(self):
+        self.asked = []
+
+    def score(self, jobs):
+        self.asked.append([job.path for job in jobs])
+        return super().score(jobs)
+
+
 def test_an_interrupted_run_resumes_and_a_change_is_scored_again(bags, tmp_path):
-    jobs, asked = [BagJob(bag, BevDetSettings(model="demo")) for bag in (bags[0], bags[2])], []
+    class Interrupted(ThisProcess):
+        def score(self, jobs):
+            yield next(super().score(jobs))
+            raise KeyboardInterrupt
 
-    def interrupted(jobs):
-        yield next(in_this_process(jobs))
-        raise KeyboardInterrupt
-
-    def watched(jobs):
-        asked.append([job.path for job in jobs])
-        return in_this_process(jobs)
-
+    jobs = [BagJob(bag, BevDetSettings(model="demo")) for bag in (bags[0], bags[2])]
     with pytest.raises(KeyboardInterrupt):
-        score_fleet(jobs, tmp_path, interrupted)
+        score_fleet(jobs, tmp_path, Interrupted())
+    watched = Watched()
     resumed, _ = score_fleet(jobs, tmp_path, watched)
     os.utime(bags[0] / "1.mcap")
     again, _ = score_fleet(jobs, tmp_path, watched)
-    assert asked == [[bags[2]], [bags[0]]]
+    assert watched.asked == [[bags[2]], [bags[0]]]
     assert again[0].detections.tobytes() == resumed[0].detections.tobytes()
+
+
+def test_scores_are_not_resumed_once_auto_takes_another_engine(bags, tmp_path, monkeypatch):
+    class Other(OnnxRuntimeEngine):
+        name = "tensorrt"
+
+    jobs, watched = [BagJob(bags[0], BevDetSettings(model="demo"))], Watched()
+    score_fleet(jobs, tmp_path, watched)
+    monkeypatch.setattr(engines, "open_engine", lambda _: Other())
+    monkeypatch.setattr(scoring, "_load_detector", cache(Detector.load))  # As in a new process.
+    score_fleet(jobs, tmp_path, watched)
+    score_fleet(jobs, tmp_path, watched)
+    assert watched.asked == [[bags[0]], [bags[0]], []]
+
+
+def test_scores_are_not_resumed_after_a_library_is_upgraded(bags, tmp_path):
+    command = "eval", bags[0], "--model", "demo", "--out", tmp_path / "scores"
+    assert bev_perception(*command).returncode == 0
+    assert "Resuming: 1 of 1" in bev_perception(*command).stderr
+    (tmp_path / "numpy-99.dist-info").mkdir()
+    (tmp_path / "numpy-99.dist-info/METADATA").write_text("Name: numpy\nVersion: 99\n")
+    upgraded = bev_perception(*command, cwd=tmp_path)  # Python looks there first.
+    assert (upgraded.returncode, "Resuming" in upgraded.stderr) == (0, False)
+    assert "Scoring again after a change of: numpy\n" in upgraded.stderr
 
 
 def test_an_address_without_a_cluster_is_refused_at_once(bags, tmp_path):
@@ -71,6 +106,8 @@ def test_an_address_without_a_cluster_is_refused_at_once(bags, tmp_path):
             "eval", *bags, "--model", "demo", "--out", tmp_path, "--ray-address", address
         )
     assert f"cannot use the Ray cluster at {address}" in result.stderr
+    with pytest.raises(ValueError, match="give HOST:PORT, or auto"):
+        pytest.importorskip("bev_perception.evaluation.ray_runner")._require_listener("local")
 
 
 @pytest.fixture
@@ -81,8 +118,8 @@ def cluster(tmp_path_factory, monkeypatch):
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     ray = pytest.importorskip("ray")
+    assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER
     options = {"num_cpus": 2, "num_gpus": 0, "object_store_memory": 100 << 20}
     address = ray.init("local", include_dashboard=False, **options).address_info["gcs_address"]
     assert address.startswith("127.0.0.1:")
@@ -99,7 +136,7 @@ def test_ray_gives_the_same_result_though_a_worker_is_killed(
         for child in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):
                 if (
-                    "_attempt" in " ".join(child.cmdline())
+                    "_call_or_exit" in " ".join(child.cmdline())
                     and child.children()
                     and any(f.path.endswith(".mcap") for f in child.open_files())
                 ):
@@ -113,3 +150,5 @@ def test_ray_gives_the_same_result_though_a_worker_is_killed(
             time.sleep(0.02)
         os.kill(worker, signal.SIGKILL)
         assert run.result() == in_one_process
+    options = "--model", "demo", "--engine", "onnxruntime", "--ray-address", cluster
+    assert "Resuming: 3 of 4" in bev_perception("eval", *bags, "--out", tmp_path, *options).stderr

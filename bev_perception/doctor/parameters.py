@@ -1,0 +1,32 @@
+"""The parameter file that doctor writes. Its first line shows whether the user has changed it."""
+
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+from zlib import crc32
+
+import yaml
+
+from bev_perception.outputs import OutputKind
+
+_LARGEST_FILE = 1 << 20
+
+
+def parameter_text(parameters: Mapping[str, Any]) -> str:
+    """Return the text of a file that gives these parameters to any node."""
+    body = yaml.safe_dump({"/**": {"ros__parameters": parameters}}, allow_unicode=True)
+    return _heading(body.encode()) + body
+
+
+def _heading(body: bytes) -> str:
+    return (
+        f"# bev-perception doctor replaces this file only until you edit it ({crc32(body):08x}).\n"
+    )
+
+
+def _is_unchanged(file: BinaryIO) -> bool:
+    heading = file.readline(_LARGEST_FILE)
+    body = file.read(_LARGEST_FILE)
+    return heading.decode() == _heading(body)
+
+
+PARAMETERS = OutputKind("as `doctor` wrote it, so it may hold tuned values", _is_unchanged)
