@@ -28,4 +28,4 @@ def _is_own_plan(file: BinaryIO) -> bool:
         return content[1:4] == b"trt" and content.find(NETWORK_NAME.encode()) >= 0
 
 
-PLAN = OutputKind("an engine that `export` built", _is_own_plan)
+PLAN = OutputKind("marked as an engine that `export` built", _is_own_plan)

@@ -28,7 +28,7 @@ from bev_perception.pvn3d.estimator import Estimator
 
 _PRODUCER = "bev-perception export"
 SINGLE_GRAPH = OutputKind(
-    "a graph that `export` wrote",
+    "marked as a graph that `export` wrote",
     lambda file: _PRODUCER.encode() in file.read(32),  # An ONNX file begins with its producer.
 )
 _FEATURE_MAPS = "images", "colour", "previous", "current"

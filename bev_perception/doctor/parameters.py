@@ -29,4 +29,6 @@ def _is_unchanged(file: BinaryIO) -> bool:
     return heading.decode() == _heading(body)
 
 
-PARAMETERS = OutputKind("as `doctor` wrote it, so it may hold tuned values", _is_unchanged)
+PARAMETERS = OutputKind(
+    "marked as unedited since `doctor` wrote it, so it may hold tuned values", _is_unchanged
+)

@@ -28,7 +28,7 @@ def _is_own_video(file: BinaryIO) -> bool:
         return False
 
 
-VIDEO = OutputKind("a video that bev-perception drew", _is_own_video)
+VIDEO = OutputKind("marked as a video that bev-perception drew", _is_own_video)
 
 
 @contextmanager

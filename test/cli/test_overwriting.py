@@ -107,10 +107,10 @@ def test_other_files_of_the_same_format_survive(run, small_model, tmp_path):
     film = cv2.VideoWriter("boxes.mp4", cv2.VideoWriter.fourcc(*"mp4v"), 10, (64, 48))
     film.write(np.zeros((48, 64, 3), np.uint8))
     film.release()
-    assert "not a video that" in str(run(COMMANDS["boxes.mp4"]))
+    assert "not marked as a video" in str(run(COMMANDS["boxes.mp4"]))
 
     shutil.copy(small_model() / "bev.onnx", "graph.onnx")
-    assert "not a graph that" in str(run(COMMANDS["graph.onnx"]))
+    assert "not marked as a graph" in str(run(COMMANDS["graph.onnx"]))
 
     (tmp_path / "metrics.json").write_text('{"mAP": 0.4, "NDS": 0.5}')
     assert "not a file of metrics" in str(run(EVAL))

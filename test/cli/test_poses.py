@@ -7,13 +7,16 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from bev_perception.bags.jsonl import RESULTS
 from bev_perception.bags.reader import Bag
 from bev_perception.bags.writer import write_bag
 from bev_perception.benchmark.table_scene import rendered
 from bev_perception.evaluation.pose_scores import PoseScores
+from bev_perception.evaluation.report import require_report_replaceable
 from bev_perception.messages.poses import pose_array, read_pose_array
 from bev_perception.messages.sensors import tf, transform
 from bev_perception.messages.typestore import blank
+from bev_perception.outputs import require_replaceable
 from bev_perception.pvn3d import pipeline
 from bev_perception.pvn3d.poses import Pose, Poses
 from bev_perception.sensors.poses import level_pose
@@ -82,6 +85,7 @@ def test_replay_writes_lines_a_bag_and_a_video(run, tmp_path, kind):
     outputs = {"--jsonl": "p.jsonl", "--out": "out", "--video": "p.mp4"}
     result = run("replay", source, *(f"{key}={tmp_path / name}" for key, name in outputs.items()))
     assert result.exit_code == 0, result.exception
+    require_replaceable(tmp_path / "p.jsonl", RESULTS)
     lines = (tmp_path / "p.jsonl").read_text().splitlines()
     stamps = [33_333_333, 666_666_666] if kind == "bop" else STAMPS
     assert [json.loads(line)["stamp_ns"] for line in lines] == stamps
@@ -104,6 +108,7 @@ def test_eval_scores_bags_and_bop_folders_and_gates(run, tmp_path):
     assert 0 < metrics["ADD-S"] <= metrics["ADD"] < 0.002
     assert (metrics["AUC_ADD(S)"] > 98, metrics["accuracy"]) == (True, 100)
     assert (tmp_path / "good/report.html").read_text().count("<polyline") == 9
+    require_report_replaceable(tmp_path / "good")
 
     moved = [pose.seen_from(level_pose(0, (0.03, 0, 0))) for pose in TRUTH]
     worse = pose_bag(tmp_path / "moved", "cloud", moved), "--out", tmp_path / "bad"

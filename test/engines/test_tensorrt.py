@@ -90,7 +90,7 @@ def test_export_knows_its_own_plans_from_others(small_model, tmp_path):
     file.write_bytes(plan)
     require_replaceable(file, PLAN)
     file.write_bytes(plan.replace(b"bev-perception", b"Unnamed Networ"))
-    with pytest.raises(PerceptionError, match="not an engine that `export` built"):
+    with pytest.raises(PerceptionError, match="not marked as an engine"):
         require_replaceable(file, PLAN)
 
 
