@@ -12,7 +12,7 @@ from bev_perception.atomic import require_unused
 from bev_perception.bevdet.config import read_config
 from bev_perception.cli.options import Engine, Model, file_settings
 from bev_perception.engines.model_folder import ModelFolder
-from bev_perception.outputs import file_output, require_replaceable, text_output
+from bev_perception.outputs import file_output, text_output
 from bev_perception.simulation.settings import DriveSettings
 from bev_perception.validation import validated
 
@@ -72,15 +72,14 @@ def demo(
     if not is_demo_bag(out / "drive"):
         require_unused(out)
     require_report_replaceable(out)
-    require_replaceable(out / "detections.jsonl", RESULTS)
-    require_replaceable(out / "demo.mp4", VIDEO)
-    write_demo_bag(out / "drive", drive, _messages(drive))
 
     with (
         text_output(out / "detections.jsonl", RESULTS) as lines,
         file_output(out / "demo.mp4", VIDEO) as draft,
         video_writer(draft, drive.rate) as append,
     ):
+        # Not sooner: if an output above is refused, the earlier demo must stay whole.
+        write_demo_bag(out / "drive", drive, _messages(drive))
 
         def show(result: Result) -> None:
             lines.write(json_line(result.detections))
