@@ -71,13 +71,13 @@ class Replay:
             self._require_a_frame()
             detector = self._load(settings.model, len(cameras), settings.engine)
             detector.history.clear()
-            pipeline, threshold = Pipeline(detector, ledger, cameras), settings.score_threshold
+            pipeline = Pipeline(detector, ledger, cameras, settings)
             decoded = in_turns(self._bag, ledger, pipeline.prepare, pairs)
             if not detector.engine.gpu:  # Threads would only keep a GPU waiting for the GIL.
                 decoded = stages.enter_context(closing(on_a_thread(decoded)))
 
             def launch(pair: tuple[Prepared, Detections | None]) -> Callable[[], _Collected]:
-                collect = pipeline.launch(pair[0], threshold)
+                collect = pipeline.launch(pair[0], settings.score_threshold)
                 return lambda: (collect(), pair[1])
 
             for inferred, truth in interleaved(launch, decoded):
@@ -85,7 +85,7 @@ class Replay:
         problems = final_problems(self._bag, ledger, self.problems)
         for problem in problems:
             logger.warning(problem)
-        self.problems = pipeline.warnings + problems
+        self.problems = problems
 
     def _require_a_frame(self) -> None:
         """Look for one in this process, so that the model can load while the other one starts."""

@@ -11,12 +11,11 @@ from numpy.lib.recfunctions import unstructured_to_structured
 from torch import Tensor
 
 from bev_perception.arrays import Array, Transform
-from bev_perception.bevdet.framing import crop_for
+from bev_perception.bevdet.framing import Framing, NetworkView, view_images
 from bev_perception.bevdet.geometry import RigGeometry, saved_from_current
 from bev_perception.networks.bevdet import BevDet
 from bev_perception.networks.differentiable import align, lift_pool
 from bev_perception.ops.decode import BOX
-from bev_perception.ops.preprocess import preprocess_numpy
 from bev_perception.ops.rotated_nms import rotated_nms_numpy
 from bev_perception.sensors.frame import Frame
 
@@ -32,39 +31,41 @@ class Baseline:
         self._depths, self._origin = self._tensor(config.depths), self._tensor(config.grid.origin)
         shape = config.past_frames, config.bev_channels, *config.grid.cells[::-1]
         self._past = weights.new_zeros(shape).contiguous(memory_format=torch.channels_last)
+        self._framing = Framing(config, 0)
         self._poses: deque[Transform] = deque(maxlen=config.past_frames)
 
     def forget(self) -> None:
         self._poses.clear()
 
     def run(self, frame: Frame, score_threshold: float) -> Array:
-        return self.detect(frame, self.preprocess(frame), score_threshold)
+        views = self.views(frame)
+        maps = self.head_maps(frame, views, self.preprocess(views))
+        return self._chosen(self._candidates(*maps), score_threshold)
 
-    def preprocess(self, frame: Frame) -> Tensor:
-        config = self._config
-        images = [
-            preprocess_numpy(view.image, crop_for(view, config), config.bgr_mean, config.bgr_std)
-            for view in frame.present.values()
-        ]
+    def views(self, frame: Frame) -> dict[int, NetworkView]:
+        return self._framing.views(frame.present, allow_untrained_rig=True)
+
+    def preprocess(self, views: dict[int, NetworkView]) -> Tensor:
+        mean, std = np.array([self._config.bgr_mean, self._config.bgr_std], np.float32)
+        images = (view_images(views.values(), self._config) - mean) / std
         return self._tensor(images).permute(0, 3, 1, 2).contiguous()
 
-    def detect(self, frame: Frame, images: Tensor, score_threshold: float) -> Array:
-        return self._chosen(self._candidates(*self.head_maps(frame, images)), score_threshold)
-
     @torch.no_grad()
-    def head_maps(self, frame: Frame, images: Tensor) -> list[Tensor]:
-        self._past, *maps = self._maps(images, self._past, *self._geometry(frame))
+    def head_maps(
+        self, frame: Frame, views: dict[int, NetworkView], images: Tensor
+    ) -> list[Tensor]:
+        self._past, *maps = self._maps(images, self._past, *self._geometry(frame, views))
         return maps
 
-    def _geometry(self, frame: Frame) -> list[Tensor]:
+    def _geometry(self, frame: Frame, views: dict[int, NetworkView]) -> list[Tensor]:
         """Also remembers the frame's pose. A past frame that is missing has a warp of zeros."""
-        config, rig = self._config, RigGeometry(frame.present.values(), self._config)
+        config, rig = self._config, RigGeometry(views.values(), self._config)
         warps = np.zeros((config.past_frames, 2, 3))
         if (pose := frame.odom_from_base) is not None:
             for index, earlier in enumerate(self._poses):
                 warps[index] = saved_from_current(config.grid, earlier, pose)
             self._poses.appendleft(pose)
-        return [*map(self._tensor, (rig.descriptors(), [rig.cell_from_frustum()], warps))]
+        return [*map(self._tensor, (rig.descriptors(), rig.cell_from_frustum(), warps))]
 
     def _maps(
         self, images: Tensor, past: Tensor, descriptors: Tensor, matrices: Tensor, warps: Tensor
@@ -72,7 +73,11 @@ class Baseline:
         """The next frame's past, the heatmap and the regression."""
         network, real = self._network, past.dtype
         logits, context = network.image_stage(images.to(real), descriptors.to(real))
-        bev = lift_pool(logits, context, matrices, self._depths, self._config.grid.cells).to(real)
+        frame_of_view, cells = (
+            matrices.new_zeros(len(matrices), dtype=torch.long),
+            self._config.grid.cells,
+        )
+        bev = lift_pool(logits, context, matrices, frame_of_view, 1, self._depths, cells).to(real)
         if len(past):
             [current] = network.pre_process_stage(bev)
             known = warps.flatten(1).any(1)[:, None, None, None]

@@ -39,11 +39,13 @@ from bev_perception.networks.bevdet import BevDet
 from bev_perception.networks.bevdet_import import load_network, write_model
 from bev_perception.sensors.frame import Frame
 from bev_perception.sensors.image import CompressedImage
+from bev_perception.sensors.poses import pitched_down
 from bev_perception.sensors.settings import RigSettings
 from bev_perception.sensors.stamps import SECOND
 
 _THRESHOLD, _FEW_BOXES = 0.1, 50
 _DISTINCT_FRAMES = 3
+_TILT = np.radians(5)
 _USUAL_RIG = 6, (1600, 900)
 
 
@@ -66,7 +68,7 @@ def benchmark(folder: ModelFolder, request: Request) -> tuple[Engine, list[Case]
     for frames in rigs:
         cameras, in_full = len(frames[0].views), not trials
         detector = Detector.load(folder.path, cameras, request.engine, head_start=in_full)
-        engine = detector.engine
+        engine, detector.allow_untrained_rig = detector.engine, True
         trials += _trials(folder.metadata.name, detector, frames, request.seconds, in_full)
         del detector  # Its memory is not the next one's.
         gc.collect()
@@ -88,14 +90,17 @@ def benchmark(folder: ModelFolder, request: Request) -> tuple[Engine, list[Case]
 def _trials(
     model: str, detector: Detector, frames: list[Frame], seconds: float, in_full: bool
 ) -> Iterator[_Trial]:
-    """`in_full` adds few boxes and the most, staggered cameras, and the other interfaces."""
+    """`in_full` adds few boxes and the most, tilted and staggered cameras, and more interfaces."""
     inputs = {"raw": [_decoded(frame) for frame in frames]}
     if any(isinstance(view.image, CompressedImage) for view in frames[0].present.values()):
         inputs = {"jpeg": frames} | inputs
     width, height = frames[0].present[0].image.size
 
-    def trial(kind: str, threshold: float, label: str = "", staggered: bool = False) -> _Trial:
-        stream = _endless(inputs[kind], detector)
+    def trial(
+        kind: str, threshold: float, label: str = "", staggered: bool = False, tilted: bool = False
+    ) -> _Trial:
+        shown = [*map(_tilted, inputs[kind])] if tilted else inputs[kind]
+        stream = _endless(shown, detector)
         found, ms = timed(
             lambda frame: detector.detect(frame, threshold).array,
             map(partial(_begun, detector), stream) if staggered else stream,
@@ -104,16 +109,18 @@ def _trials(
         )
         case = figures(f"{model}, {detector.cameras} x {width}x{height} {kind}{label}", ms)
         case |= gpu_memory(detector.engine) | {"boxes": [*map(len, found)]}
-        return _Trial(case, inputs[kind], threshold, found)
+        return _Trial(case, shown, threshold, found)
 
     for kind in inputs:
         yield (usual := trial(kind, _THRESHOLD))
         _, ms = timed(partial(_prepare, detector), cycle(inputs[kind]), 1, seconds / 4)
         usual.case["stages_ms"] = {"images to the network": float(np.median(ms))}
         detector.detect(inputs[kind][0], _THRESHOLD)
-        usual.case["stages_ms"] |= breakdown(detector.programs)
+        usual.case["stages_ms"] |= breakdown(detector.network.programs)
     if not in_full:
         return
+    for kind in inputs if detector.config.rig else ():
+        yield trial(kind, _THRESHOLD, ", levelled", tilted=True)
     yield (most := trial(next(iter(inputs)), 0, ", the most boxes"))
     scores = most.boxes[-1]["score"][: _FEW_BOXES + 1]
     few = float(scores[-2:].mean()) if len(scores) else 1.0  # Between two, clear of rounding.
@@ -152,10 +159,19 @@ def _made(rig: Rig, frames: int = _DISTINCT_FRAMES) -> list[Frame]:
 def _recorded(bag: Path) -> list[Frame]:
     with Bag(bag) as opened:
         whole = (frame for frame in BagFrames(opened, RigSettings()) if all(frame.views))
-        frames = list(islice(whole, _DISTINCT_FRAMES))
+        frames = [frame.grounded() for frame in islice(whole, _DISTINCT_FRAMES)]
     if not frames:
         raise PerceptionError(f"{bag} gave no whole set: `bev-perception replay` says why")
     return frames
+
+
+def _tilted(frame: Frame) -> Frame:
+    """With every camera pitched down, so that each of its views has to be levelled."""
+    views = [
+        view and replace(view, base_from_camera=pitched_down(view.base_from_camera, _TILT))
+        for view in frame.views
+    ]
+    return replace(frame, views=views)
 
 
 def _decoded(frame: Frame) -> Frame:

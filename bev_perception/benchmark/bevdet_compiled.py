@@ -3,6 +3,7 @@
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -10,15 +11,18 @@ from torch.nn import functional
 from bev_perception.arrays import Array
 from bev_perception.benchmark.bevdet_baseline import Baseline
 from bev_perception.benchmark.compiling import compiled
-from bev_perception.bevdet.framing import crop_for
 from bev_perception.networks.bevdet import BevDet
 from bev_perception.ops.crop import Crop
+from bev_perception.ops.reprojection import Reprojection
 from bev_perception.sensors.frame import Frame
-from bev_perception.sensors.image import CompressedImage
+from bev_perception.sensors.image import CompressedImage, stored
 
 
 class CompiledBaseline(Baseline):
-    """It resizes by matrix products, and merges the head's branches. Without a GPU it is eager."""
+    """It resizes by matrix products, levels by cached grids, and merges the head's branches.
+
+    Without a GPU it is eager.
+    """
 
     name = "nvJPEG and compiled FP16 PyTorch"
 
@@ -31,15 +35,27 @@ class CompiledBaseline(Baseline):
             self._tensor(x)[:, None, None] for x in (config.bgr_mean, config.bgr_std)
         )
         self._filters = cache(self._make_filters)
+        self._grids: dict[object, Tensor] = {}
         # Apart, so that another size of image does not compile the network again.
         self._resize, self._graph = compiled(self._resized, device), compiled(self._forward, device)
 
     @torch.no_grad()
     def run(self, frame: Frame, score_threshold: float) -> Array:
         torch.compiler.cudagraph_mark_step_begin()
-        views = frame.present.values()
-        filters = [self._filters(crop_for(view, self._config)) for view in views]
-        images, rows = [view.image for view in views], [each[0] for each in filters]
+        views = self.views(frame)
+        ways = [
+            self._filters(cut) if isinstance(cut := view.cut, Crop) else self._grid(cut)
+            for view in views.values()
+        ]
+        # A camera's image is decoded once, however many views it gives.
+        firsts = {
+            view.camera: (view, way[0]) for view, way in zip(views.values(), ways, strict=True)
+        }
+        images = [
+            view.source.image if isinstance(view.cut, Crop) else stored(view.source.image)
+            for view, _ in firsts.values()
+        ]
+        rows = [each for _, each in firsts.values()]
         jpegs = [x.data for x in images if isinstance(x, CompressedImage) and x.is_whole_jpeg]
         if len(jpegs) == len(images) and self._device == "cuda":
             from torchvision.io import decode_jpeg
@@ -48,8 +64,10 @@ class CompiledBaseline(Baseline):
             planes = [x[:, r] for x, r in zip(decode_jpeg(files, device="cuda"), rows, strict=True)]
         else:
             planes = [self._uploaded(x.decoded(), r) for x, r in zip(images, rows, strict=True)]
-        inputs = self._resize(planes, [each[1:] for each in filters])
-        past, candidates = self._graph(inputs, self._past, *self._geometry(frame))
+        plane_of = dict(zip(firsts, planes, strict=True))
+        planes = [plane_of[view.camera] for view in views.values()]
+        inputs = self._resize(planes, [way[1:] for way in ways])
+        past, candidates = self._graph(inputs, self._past, *self._geometry(frame, views))
         self._past = past.clone()
         return self._chosen(candidates, score_threshold)
 
@@ -59,13 +77,32 @@ class CompiledBaseline(Baseline):
         pixels = host.to(self._device, non_blocking=True).permute(2, 0, 1)
         return pixels if raw.rgb_channels == (0, 1, 2) else pixels[list(raw.rgb_channels)]
 
-    def _resized(self, planes: list[Tensor], filters: list[tuple[Tensor, Tensor]]) -> Tensor:
+    def _resized(self, planes: list[Tensor], ways: list[tuple[Tensor, ...]]) -> Tensor:
+        """Each way is either two filters or one grid."""
         resized = [
-            down @ (rgb[:3].to(down.dtype) @ across).round().clamp(0, 255)
-            for rgb, (down, across) in zip(planes, filters, strict=True)
+            way[0] @ (rgb[:3].to(way[0].dtype) @ way[1]).round().clamp(0, 255)
+            if len(way) == 2
+            else self._sampled(rgb[:3], way[0])
+            for rgb, way in zip(planes, ways, strict=True)
         ]
         images = (torch.stack(resized).flip(1).round().clamp(0, 255) - self._mean) / self._std
         return images.to(self._past.dtype, memory_format=torch.channels_last)
+
+    def _sampled(self, rgb: Tensor, grid: Tensor) -> Tensor:
+        mean = self._mean.flip(0)
+        samples = functional.grid_sample((rgb - mean)[None], grid, align_corners=False)
+        return functional.adaptive_avg_pool2d(samples, self._config.input_size[::-1])[0] + mean
+
+    def _grid(self, view: Reprojection) -> tuple[slice, Tensor]:
+        """The rows in use, and where in them each sample lies, for `grid_sample`."""
+        key, (first, end) = (view.source, view.stretch, view.camera_from_level.tobytes()), view.rows
+        if key not in self._grids:
+            column, row, seen = view.sample_sources()
+            grid = np.dstack(
+                [(column + 0.5) / view.source.size[0], (row + 0.5 - first) / (end - first)]
+            )
+            self._grids[key] = self._tensor(np.where(seen[..., None], 2 * grid - 1, 9)[None])
+        return slice(first, end), self._grids[key]
 
     def _forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         past, *maps = self._maps(*inputs)

@@ -54,7 +54,11 @@ def box_scene(frames: Sequence[Frame], score_threshold: float) -> Scene:
             entries.append((stamp, topics[camera], _message(stamp, name, view.image)))
         return entries
 
-    parameters = {"image_topics": topics, "score_threshold": score_threshold, "base_height": 0.0}
+    parameters = {
+        "image_topics": topics,
+        "score_threshold": score_threshold,
+        "allow_untrained_rig": True,
+    }
     return Scene("bevdet_node", parameters, [("detections", DETECTION_ARRAY)], messages)
 
 

@@ -86,14 +86,15 @@ def seeded(network: AnyNetwork) -> AnyNetwork:
 def seeded_network(config: BevDetConfig, example: Frame) -> BevDet:
     """Random weights, scaled so that some hundred boxes in the example score above 0.1."""
     network = seeded(BevDet(config))
+    baseline = Baseline(network, "cpu")
+    views = baseline.views(example)
     for layer in network.modules():
         if isinstance(layer, nn.BatchNorm1d):
-            typical = torch.tensor(RigGeometry(example.present.values(), config).descriptors()[0])
+            typical = torch.tensor(RigGeometry(views.values(), config).descriptors()[0])
             layer.get_buffer("running_mean").copy_(typical)
             layer.get_buffer("running_var").copy_((typical.abs() + 1) ** 2)
 
-    baseline = Baseline(network, "cpu")
-    heatmap, regression = baseline.head_maps(example, baseline.preprocess(example))
+    heatmap, regression = baseline.head_maps(example, views, baseline.preprocess(views))
     for name, parameter in network.pts_bbox_head.task_heads.named_parameters():
         if ".1." in name:
             parameter.div_(heatmap.std() if "heatmap" in name else 3 * regression.std())

@@ -1,41 +1,98 @@
-"""Which part of an image the network sees, and at what scale."""
+"""From a rig's cameras to the views that the network sees."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
+from bev_perception.arrays import Array, Transform
 from bev_perception.bevdet.config import BevDetConfig
-from bev_perception.bevdet.trained_rig import TrainedCamera
+from bev_perception.bevdet.rig_fit import UnfitError, misfit, require_usable
+from bev_perception.bevdet.view_plan import ViewPlan
+from bev_perception.errors import ImageError, InputError
 from bev_perception.ops.crop import Crop
+from bev_perception.ops.preprocess import by_image, cut_bgr
+from bev_perception.ops.reprojection import Reprojection
 from bev_perception.sensors.frame import View
 
-_LEAST_SKY = 0.2
-"""The share of the input that stays above the principal point, where distant objects are."""
+
+class NetworkView(NamedTuple):
+    """One input of the network, and the pinhole camera that it seems to come from."""
+
+    camera: int
+    source: View
+    cut: Crop | Reprojection
+    intrinsics: Array
+    input_from_image: Array
+    base_from_camera: Transform
+    told_height: float
+    """The height that a camera-aware network is told."""
+    depth_scale: float = 1.0
+    """A true distance over the network's."""
 
 
-def crop_for(view: View, config: BevDetConfig) -> Crop:
-    """The one that makes this camera look most like a camera of training."""
-    if config.rig is None:
-        return Crop.bottom(view.image.size, config.input_size)
-    crop = full_width(view, config)
-    camera, rig = TrainedCamera.of(view, crop), config.rig
-    if min(map(camera.pixels_from, rig.cameras), default=0) <= rig.tolerance:
-        return crop
-    return _matching(view, rig.nearest_in_focal(camera), config.input_size)
+class Framing:
+    """It keeps each camera's plan, and the places of its views in the network's batch."""
+
+    def __init__(self, config: BevDetConfig, cameras: int) -> None:
+        self._config = config
+        self._plans: dict[int, ViewPlan] = {}
+        # A camera's first view has the camera's own place, and further views follow them all.
+        self._places = {(camera, 0): camera for camera in range(cameras)}
+
+    @property
+    def places(self) -> int:
+        """How many the batch must have for all the views that there have been."""
+        return len(self._places)
+
+    def views(
+        self, cameras: Mapping[int, View], *, allow_untrained_rig: bool = False
+    ) -> dict[int, NetworkView]:
+        """Return the views by their place. A camera that is refused raises ImageError."""
+        views = {}
+        for camera, view in cameras.items():
+            try:
+                plan = self.plan(camera, view)
+                if self._config.rig and not allow_untrained_rig and (cause := misfit(view, plan)):
+                    raise UnfitError(cause)
+            except InputError as error:
+                raise ImageError(camera, error) from error
+            for index, framed in enumerate(_framed(camera, view, plan)):
+                views[self._places.setdefault((camera, index), self.places)] = framed
+        return views
+
+    def plan(self, camera: int, view: View) -> ViewPlan:
+        require_usable(view)
+        if camera not in self._plans or not self._plans[camera].holds_for(view):
+            self._plans[camera] = ViewPlan(view, self._config)
+        return self._plans[camera]
 
 
-def full_width(view: View, config: BevDetConfig) -> Crop:
-    crop = Crop.bottom(view.image.size, config.input_size)
-    highest = round(view.intrinsics[1, 2] * crop.scale[1] - _LEAST_SKY * config.input_size[1])
-    return crop if crop.top <= highest else replace(crop, top=highest)
+def network_views(cameras: Mapping[int, View], config: BevDetConfig) -> list[NetworkView]:
+    """Return the views of a single frame, whether or not the model serves its cameras."""
+    framing = Framing(config, max(cameras) + 1)
+    return list(framing.views(cameras, allow_untrained_rig=True).values())
 
 
-def _matching(view: View, trained: TrainedCamera, size: tuple[int, int]) -> Crop:
-    """With the focal length and the principal point of the trained camera."""
+def view_images(views: Iterable[NetworkView], config: BevDetConfig) -> list[Array]:
+    """Return each view's bytes [row, column, BGR], made on the CPU."""
+    cuts = {index: (view.source.image, view.cut) for index, view in enumerate(views)}
+    groups = ([cuts[index] for index in group] for group in by_image(cuts).values())
+    return [image for group in groups for image in cut_bgr(group, config.bgr_mean)]
 
-    def along(axis: int) -> tuple[int, float, int]:
-        side, k = view.image.size[axis], view.intrinsics
-        resized = max(round(side * trained.focal[axis] / k[axis, axis]), 1)
-        scale = resized / side
-        return resized, scale, round(k[axis, 2] * scale - trained.principal_point[axis])
 
-    (width, scale_x, left), (height, scale_y, top) = along(0), along(1)
-    return Crop(view.image.size, size, (scale_x, scale_y), (width, height), left, top)
+def _framed(camera: int, view: View, plan: ViewPlan) -> list[NetworkView]:
+    pose, height = view.base_from_camera, float(view.base_from_camera[2, 3])
+    if plan.is_plain(view):
+        crop = plan.crop
+        return [
+            NetworkView(camera, view, crop, view.intrinsics, crop.input_from_image, pose, height)
+        ]
+    views, trained = [], plan.trained
+    for yaw in plan.yaws:
+        reprojection, pose = plan.reprojection(view, yaw)
+        scale, told_height = reprojection.stretch.depth_scale, plan.learned_height(height)
+        pose[:3, :3] = pose[:3, :3] @ trained.level_from_camera
+        pose[2, 3] = trained.height * scale
+        views.append(
+            NetworkView(camera, view, reprojection, *plan.calibration, pose, told_height, scale)
+        )
+    return views

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from bev_perception.bevdet.framing import NetworkView
 from bev_perception.bevdet.image_stage import ImageStage
 from bev_perception.engines.engine import Engine
 from bev_perception.ops.program import Program
@@ -16,34 +17,47 @@ class HeadStart:
         self._gpu, self._single, self._rig = engine.gpu, single, rig
         self._begun: dict[int, View] = {}
 
-    def begin(self, views: Mapping[int, View]) -> None:
-        for camera in self._remaining(views):
-            if self._gpu:
-                self._gpu.activate()
-                self._gpu.wait()
-            self._single.launch(self._rig.stage({camera: views[camera]}).only(camera))
-            for row, rows in zip(self._single.outputs, self._rig.outputs, strict=True):
-                Program.copy(row, rows, camera)
-            self._begun[camera] = views[camera]
+    def begin(self, views: Mapping[int, NetworkView]) -> None:
+        for of_one_camera in self._remaining(views):
+            self._wait()
+            staged = self._rig.stage(of_one_camera)
+            for index, (place, view) in enumerate(of_one_camera.items()):
+                if index:
+                    self._wait()
+                self._single.launch(staged.only(place))
+                for row, rows in zip(self._single.outputs, self._rig.outputs, strict=True):
+                    Program.copy(row, rows, place)
+                self._begun[place] = view.source
 
-    def finish(self, views: Mapping[int, View]) -> bool:
+    def finish(self, views: Mapping[int, NetworkView]) -> bool:
         """False if so many remain that one batch of all is quicker. Either way, it starts anew."""
         worthwhile = bool(self._begun) and len(self._remaining(views)) <= 1
         if worthwhile:
             self.begin(views)
-        elif self._begun and self._gpu:
-            self._gpu.wait()  # An upload may still be reading the memory that the batch will fill.
+        elif self._begun:
+            self._wait()  # An upload may still be reading the memory that the batch will fill.
         self._begun = {}
         return worthwhile
 
-    def _remaining(self, views: Mapping[int, View]) -> list[int]:
-        return [c for c, view in views.items() if not _same(view, self._begun.get(c))]
+    def _remaining(self, views: Mapping[int, NetworkView]) -> list[dict[int, NetworkView]]:
+        """Return the views that are still to do, grouped by camera."""
+        groups: dict[int, dict[int, NetworkView]] = {}
+        for place, view in views.items():
+            if not _same(view.source, self._begun.get(place)):
+                groups.setdefault(view.camera, {})[place] = view
+        return list(groups.values())
+
+    def _wait(self) -> None:
+        if self._gpu:
+            self._gpu.activate()
+            self._gpu.wait()
 
 
 def _same(a: View, b: View | None) -> bool:
     return (
         b is not None
         and a.image is b.image
+        and a.mask is b.mask
         and np.array_equal(a.intrinsics, b.intrinsics)
         and np.array_equal(a.base_from_camera, b.base_from_camera)
     )

@@ -14,6 +14,10 @@ class BevDetSettings(ModelSettings, RigSettings):
     score_threshold: float = Field(
         default=SCORE_THRESHOLD, ge=0, le=1, description="Boxes must score above this."
     )
+    allow_untrained_rig: bool = Field(
+        default=False,
+        description="Read cameras outside the range that the model serves. It is for measuring.",
+    )
     head_start: bool = Field(
         default=True, description="Start on each image of staggered cameras as it arrives."
     )

@@ -1,24 +1,25 @@
-"""The cameras that a model was trained with.
+"""The cameras that a model was trained with, and the range of cameras that it serves.
 
-It reads depth from apparent size and from the ground's place in the picture, so other cameras give
-it wrong distances.
+A model reads depth from apparent size and from the ground's place in the picture. So each real
+camera is shown to it as one of these.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from math import acos, degrees, log
-from statistics import median
+from functools import cached_property
+from math import asin, log
 
 import numpy as np
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
+from bev_perception.arrays import Array
 from bev_perception.ops.crop import Crop
 from bev_perception.sensors.frame import View
 from bev_perception.validation import Record
 
-_HEIGHT_TOLERANCE = 0.1
-_FOCAL_TOLERANCE = log(1.2)
-_TILT_DEGREES = 4
+_LOWEST, _HIGHEST = 0.75, 1.4
+"""The heights to which a stretched view carries a model, as multiples of those of its training."""
+_COARSEST = 0.45
+"""The least focal length that a model reads untrained, as a share of that of its input."""
 
 
 @dataclass(frozen=True)
@@ -36,63 +37,61 @@ class TrainedCamera:
         x, y, z, height = view.base_from_camera[2].tolist()
         return cls((fx, fy), (cx, cy), height, (x, y, z))
 
+    @cached_property
+    def intrinsics(self) -> Array:
+        (fx, fy), (cx, cy) = self.focal, self.principal_point
+        return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
+
+    @cached_property
+    def level_from_camera(self) -> Array:
+        """The rotation to the upright, level camera that has the same heading."""
+        down = np.negative(self.up) / np.linalg.norm(self.up)
+        right = np.cross(down, (0, 0, 1))
+        right /= np.linalg.norm(right)
+        return np.array([right, down, np.cross(right, down)])
+
+    @cached_property
+    def level_from_pixel(self) -> Array:
+        return self.level_from_camera @ np.linalg.inv(self.intrinsics)
+
     def pixels_from(self, other: "TrainedCamera") -> float:
         own, others = self.focal + self.principal_point, other.focal + other.principal_point
         return max(abs(a - b) for a, b in zip(own, others, strict=True))
 
-    def degrees_from(self, other: "TrainedCamera") -> float:
-        return degrees(acos(np.clip(np.dot(self.up, other.up), -1, 1)))
+    def unlikeness(self, other: "TrainedCamera") -> float:
+        """Sum the differences that cost a view its pixels. Roll costs few, so it does not count."""
+        pitches = [asin(np.clip(camera.up[2], -1, 1)) for camera in (self, other)]
+        heights = [max(camera.height, 0.01) for camera in (self, other)]
+        focal_ratio, height_ratio = self.focal[0] / other.focal[0], heights[0] / heights[1]
+        return abs(log(focal_ratio)) + abs(log(height_ratio)) + 3 * abs(pitches[0] - pitches[1])
 
 
 class TrainedRig(Record):
-    cameras: tuple[TrainedCamera, ...] = ()
-    """Empty while training."""
+    cameras: tuple[TrainedCamera, ...] = Field(min_length=1)
     tolerance: PositiveFloat = 1.0
-    """Pixels by which training's cameras differed from these."""
+    """Pixels by which training's cameras differed from these, in calibration or by their tilt."""
+    heights: tuple[PositiveFloat, PositiveFloat] | None = None
+    """The lowest and the highest real camera of training. None means those of `cameras`."""
+    least_focal: PositiveFloat | None = None
+    """The shortest focal length of training, in pixels of the real images."""
 
-    @classmethod
-    def of(cls, cameras: Iterable[TrainedCamera]) -> "TrainedRig":
-        distinct: list[TrainedCamera] = []
-        for camera in cameras:
-            if not any(
-                camera.pixels_from(known) < 0.5
-                and camera.degrees_from(known) < 1
-                and abs(camera.height - known.height) < 0.05
-                for known in distinct
-            ):
-                distinct.append(camera)
-        return cls(cameras=tuple(distinct))
+    def nearest(self, camera: TrainedCamera) -> TrainedCamera:
+        return min(self.cameras, key=camera.unlikeness)
 
-    def nearest_in_focal(self, camera: TrainedCamera) -> TrainedCamera:
-        return min(self.cameras, key=lambda known: abs(log(known.focal[0] / camera.focal[0])))
+    def tolerated_angle(self, trained: TrainedCamera) -> float:
+        """Return the tilt in radians, and the share of its height, by which a camera may differ."""
+        return self.tolerance / trained.focal[1]
 
-    def height_shortfall(self, heights: Iterable[float]) -> float:
-        """By how much such cameras are too low, or zero if they are like the trained ones."""
-        height = median(heights)
-        if self._knows_height(height):
-            return 0.0
-        return median(known.height for known in self.cameras) - height
+    def learned_heights(self, trained: TrainedCamera) -> tuple[float, float]:
+        return self.heights or (trained.height, trained.height)
 
-    def differences(self, camera: TrainedCamera) -> list[str]:
-        """How a camera, seen at its full width, is far from all of these."""
-        found, nearest = [], self.nearest_in_focal(camera)
-        if abs(log(ratio := camera.focal[0] / nearest.focal[0])) > _FOCAL_TOLERANCE:
-            found.append(
-                f"is so wide that only {ratio:.0%} of its width is used"
-                if ratio < 1
-                else f"is so narrow that it fills only {1 / ratio:.0%} of the network's width"
-            )
-        if not self._knows_height(camera.height):
-            found.append(f"is {camera.height:.2f} m high, not {nearest.height:.2f} m")
-        if (tilt := min(map(camera.degrees_from, self.cameras))) > _TILT_DEGREES:
-            found.append(f"is pitched or rolled by another {tilt:.0f}°")
-        return found
+    def served_heights(self, trained: TrainedCamera) -> tuple[float, float]:
+        lowest, highest = self.learned_heights(trained)
+        return _LOWEST * lowest, _HIGHEST * highest
 
-    def _knows_height(self, height: float) -> bool:
-        return any(
-            abs(height - known.height) <= _HEIGHT_TOLERANCE * max(known.height, 1)
-            for known in self.cameras
-        )
+    def served_focal(self, trained: TrainedCamera) -> float:
+        """Return the least focal length that a real camera may have, in its own pixels."""
+        return min(_COARSEST * trained.focal[0], self.least_focal or np.inf)
 
 
 NUSCENES_RIG = TrainedRig(

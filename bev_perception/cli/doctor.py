@@ -14,7 +14,7 @@ from bev_perception.doctor.finding import Finding
 from bev_perception.doctor.parameters import PARAMETERS, parameter_text
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
-from bev_perception.outputs import require_replaceable, text_output
+from bev_perception.outputs import file_output, require_apart, require_replaceable, text_output
 
 
 def doctor(
@@ -27,6 +27,9 @@ def doctor(
     output: Annotated[
         Path | None, Option("--output", "-o", help="A parameter file to write.")
     ] = None,
+    views: Annotated[
+        Path | None, Option(help="A .png file for the views that the model is given of the rig.")
+    ] = None,
 ) -> None:
     """Check this machine, a model, and a recorded or live rig, and write parameters for the rig."""
     from bev_perception.bags.reader import Bag
@@ -34,15 +37,20 @@ def doctor(
     from bev_perception.bevdet.detector import Detector
     from bev_perception.doctor.machine import machine_findings
     from bev_perception.doctor.survey import Survey
+    from bev_perception.drawing.views_picture import VIEWS
 
-    if (bag and live) or (output and not (bag or live)):
+    if (bag and live) or ((output or views) and not (bag or live)):
         raise PerceptionError("give the rig as either a bag or --live")
     settings = file_settings(params, model=model, engine=engine)
     folder = ModelFolder(settings.model) if settings.model else None
+    if views and not folder:
+        raise PerceptionError("--views needs --model, since the views depend on its cameras")
+    require_apart(output, views)
     if output:
         require_replaceable(output, PARAMETERS, [bag, params])
     _report(machine_findings())
     parameters = settings.model_dump(mode="json", exclude_defaults=True)
+    view_count = 0
     with ExitStack() as stack:
         source: Source | None = stack.enter_context(Bag(bag)) if bag else None
         if live:
@@ -53,14 +61,19 @@ def doctor(
                 Finding("warn", t, "is offered, but nothing came") for t in heard.silent_topics()
             )
         if source:
-            survey = Survey(source, settings)
-            _report(survey.findings(read_config(folder) if folder else None))
+            survey = Survey(source, settings, read_config(folder) if folder else None)
+            if views:  # Before the findings, since it helps most when a camera is refused.
+                with file_output(views, VIEWS, [bag, params]) as draft:
+                    survey.save_views(draft)
+            _report(survey.findings())
             parameters |= survey.parameters()
+            view_count = survey.view_count()
     if folder:
         cameras = len(parameters.get("image_topics", range(6)))
         detector = Detector.load(
             settings.model, cameras, settings.engine, head_start=settings.head_start
         )
+        detector.make_room(view_count)
         chosen = detector.engine.name
         _report(
             [Finding("ok", "Model", f"{folder.metadata.name} passed its self-check on {chosen}")]

@@ -34,7 +34,14 @@ logger = logging.getLogger(__name__)
 
 def build(
     model: Annotated[str, Argument(help="A model folder, or demo.")],
-    cameras: Annotated[int, Option(min=1, max=MAX_CAMERAS, help="Of the rig to build for.")] = 6,
+    cameras: Annotated[
+        int,
+        Option(
+            min=1,
+            max=MAX_CAMERAS,
+            help="Of the rig. For 3D boxes, count each view that doctor lists.",
+        ),
+    ] = 6,
     size: Annotated[str, Option(help="Of the cameras' images, for a 2D model.")] = "1280x720",
     engine: Engine = None,
     params: Params = None,

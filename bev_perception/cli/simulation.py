@@ -10,7 +10,7 @@ from typer import Option
 
 from bev_perception.atomic import require_unused
 from bev_perception.bevdet.config import read_config
-from bev_perception.cli.options import Engine, Model, file_settings
+from bev_perception.cli.options import Engine, Model, file_settings, given
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.outputs import file_output, text_output
 from bev_perception.simulation.settings import DriveSettings
@@ -34,13 +34,28 @@ def simulate(
         float, Option(help="Horizontal, in degrees.")
     ] = _DEFAULT.field_of_view,
     camera_height: Annotated[float, Option(help="In metres.")] = _DEFAULT.camera_height,
-    distortion: Annotated[float, Option(help="plumb_bob's k1.")] = _DEFAULT.distortion,
+    fisheye: Annotated[bool, Option(help="Use equidistant lenses, of up to 220°.")] = False,
+    distortion: Annotated[float, Option(help="The lens's k1.")] = _DEFAULT.distortion,
+    pitch: Annotated[
+        list[float] | None, Option(help="Degrees down. Give it once, or once for each camera.")
+    ] = None,
+    roll: Annotated[
+        list[float] | None, Option(help="Degrees of roll. Give it once, or once for each camera.")
+    ] = None,
+    rig: Annotated[str, Option(help="A bag whose cameras replace those described above.")] = "",
+    pitch_error: Annotated[
+        float, Option(help="Degrees by which the cameras look farther down than TF says.")
+    ] = 0,
+    body_pitch: Annotated[float, Option(help="Degrees by which the nose is always lowered.")] = 0,
+    sway: Annotated[
+        float, Option(help="Degrees that the body tilts for each m/s² of braking and turning.")
+    ] = 0,
     speed: Annotated[float | None, Option(help="In m/s.", show_default="changing")] = None,
     turn_radius: Annotated[float | None, Option(help="In metres.", show_default="winding")] = None,
 ) -> None:
     """Write a simulated drive as a bag, with images, CameraInfo, TF and ground truth."""
     options = {name: value for name, value in locals().items() if name != "output"}
-    settings = validated(DriveSettings, options, "options")
+    settings = validated(DriveSettings, given(**options), "options")
     require_unused(output.expanduser())
     from bev_perception.bags.writer import write_bag
 

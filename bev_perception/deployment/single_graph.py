@@ -10,6 +10,7 @@ from onnx import compose, helper, numpy_helper
 
 from bev_perception.arrays import Array
 from bev_perception.bevdet.detector import Detector
+from bev_perception.bevdet.network import Network
 from bev_perception.deployment.operators import (
     DOMAIN,
     HALF,
@@ -36,11 +37,11 @@ _FEATURE_MAPS = "images", "colour", "previous", "current"
 
 def single_graph(model: ModelFolder, cameras: int, half: bool) -> onnx.ModelProto:
     calls: list[Call] = []
-    pipeline: Detector | Estimator
+    pipeline: Network | Estimator
     with recorded_calls(calls):
         match model.metadata.family:
             case "bevdet":
-                pipeline = Detector.load(model.portable_name, cameras, "onnxruntime")
+                pipeline = Detector.load(model.portable_name, cameras, "onnxruntime").network
             case "pvn3d":
                 pipeline = Estimator.load(model.path, "onnxruntime")
             case _:
@@ -50,15 +51,15 @@ def single_graph(model: ModelFolder, cameras: int, half: bool) -> onnx.ModelProt
         graph.take(name, buffer)
     for call in calls:
         if not isinstance(call.callee, Stage) and call.callee.name == "Align":
-            assert isinstance(pipeline, Detector)
+            assert isinstance(pipeline, Network)
             call = _with_history_as_input(graph, call, pipeline)
         graph.add(call)
     return graph.model(model.metadata.name, pipeline.graph_outputs)
 
 
-def _with_history_as_input(graph: "_Graph", call: Call, detector: Detector) -> Call:
+def _with_history_as_input(graph: "_Graph", call: Call, network: Network) -> Call:
     """A graph keeps nothing, so the frames to align are the current one and those given."""
-    current, frames = detector.tensors["current"], 1 + detector.config.past_frames
+    current, frames = network.tensors["current"], 1 + network.config.past_frames
     graph.take("previous", np.zeros((frames - 1, *current.shape[1:]), np.float32))
     saved = np.zeros((frames, *current.shape[1:]), np.float32)
     graph.node("Concat", [graph.name(current), "previous"], [graph.define(saved)], axis=0)

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from bev_perception.arrays import Array, Transform
 from bev_perception.messages.kinds import IMAGE, New
 from bev_perception.messages.typestore import blank
+from bev_perception.sensors.lens import Lens
 from bev_perception.sensors.stamps import stamped
 
 Entry = tuple[int, str, Any]
@@ -44,6 +45,18 @@ def camera_info(
     info.k, info.r = intrinsics.flatten(), np.eye(3).ravel()
     info.p = np.column_stack([intrinsics, np.zeros(3)]).ravel()
     return info
+
+
+def describe_lens(info: Any, lens: Lens) -> None:
+    """Write a lens into a CameraInfo, in the shortest model that holds it."""
+    used = len(np.trim_zeros(np.array(lens.coefficients), "b"))
+    if lens.equidistant:
+        info.distortion_model, count = "equidistant", 4
+    elif used <= 5:
+        info.distortion_model, count = "plumb_bob", 5
+    else:
+        info.distortion_model, count = "rational_polynomial", max(used, 8)
+    info.d = np.array(lens.coefficients[:count], float)
 
 
 def compressed_image(stamp_ns: int, frame_id: str, jpeg: bytes) -> Any:

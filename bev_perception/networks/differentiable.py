@@ -16,19 +16,19 @@ def lift_pool(
     depth_logits: Tensor,
     context: Tensor,
     cell_from_frustum: Tensor,
+    frame_of_view: Tensor,
+    frames: int,
     depths: Tensor,
     cells: tuple[int, int],
 ) -> Tensor:
-    """The maps are [frame * camera, ...], and the matrices [frame, camera, 3, 4]."""
-    frames, (_, channels, rows, columns) = len(cell_from_frustum), context.shape
+    """The maps and the 3x4 matrices have a row for each view, and the result one for each frame."""
+    _, channels, rows, columns = context.shape
     points = rays(cell_from_frustum, rows, columns)[..., None, :] * depths[:, None]
-    x, y, z = (
-        (points + cell_from_frustum[:, :, None, None, None, :, 3]).long().flatten(1, 4).unbind(2)
-    )
+    x, y, z = (points + cell_from_frustum[:, None, None, None, :, 3]).long().flatten(1, 3).unbind(2)
     inside = (x >= 0) & (x < cells[0]) & (y >= 0) & (y < cells[1]) & (z == 0)
     # Points outside add zero somewhere, which spares the wait that a mask would cost.
     size = cells[0] * cells[1]
-    index = (y * cells[0] + x) % size + size * torch.arange(frames, device=x.device)[:, None]
+    index = (y * cells[0] + x) % size + size * frame_of_view[:, None]
     weights = depth_logits.permute(0, 2, 3, 1).float().softmax(3)
     weights = weights * inside.view_as(weights)
     lifted = weights[..., None] * context.permute(0, 2, 3, 1)[..., None, :].float()

@@ -5,7 +5,7 @@ Output: [camera, row, column, BGR], normalised.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import ceil
 from typing import TYPE_CHECKING
@@ -18,12 +18,16 @@ from bev_perception.arrays import Array
 from bev_perception.errors import blamed_on
 from bev_perception.ops.crop import Crop, Filter
 from bev_perception.ops.program import Buffer, Program
-from bev_perception.sensors.image import Image
+from bev_perception.ops.reprojection import Reprojection, reprojected_bgr
+from bev_perception.ops.view_records import VIEW_FIELDS, add_reproject_kernel, view_record
+from bev_perception.sensors.image import Image, stored
 
 if TYPE_CHECKING:
     from bev_perception.ops.gpu import Gpu
 
 Triple = tuple[float, float, float]
+Cuts = Mapping[int, tuple[Image, Crop | Reprojection]]
+"""Inputs by their place in the batch. Successive reprojections may share one image."""
 _TILE = 32, 16
 
 
@@ -34,6 +38,30 @@ def cropped_bgr(image: Image, crop: Crop) -> Array:
     narrowed = bgr.resize((crop.resized_size[0], bgr.height), PIL.Image.Resampling.BICUBIC)
     resized = narrowed.resize(crop.resized_size, PIL.Image.Resampling.BICUBIC)
     return np.asarray(resized.crop((crop.left, crop.top, crop.left + width, crop.top + height)))
+
+
+def by_image(cuts: Cuts) -> dict[int, list[int]]:
+    """Group the places that share an image under the first of them."""
+    groups: dict[int, list[int]] = {}
+    shared: tuple[Image, Reprojection, list[int]] | None = None
+    for place, (image, cut) in cuts.items():
+        if not isinstance(cut, Reprojection):
+            groups[place], shared = [place], None
+        elif shared and shared[0] is image and shared[1].reads_as(cut):
+            shared[2].append(place)
+        else:
+            groups[place] = [place]
+            shared = image, cut, groups[place]
+    return groups
+
+
+def cut_bgr(cuts: Sequence[tuple[Image, Crop | Reprojection]], mean: Triple) -> list[Array]:
+    """Return the bytes of one group of `by_image`, whose image is decoded once."""
+    image, first = cuts[0]
+    if isinstance(first, Crop):
+        return [cropped_bgr(image, first)]
+    raw = stored(image).decoded()
+    return [reprojected_bgr(raw, cut, mean) for _, cut in cuts if isinstance(cut, Reprojection)]
 
 
 def preprocess_numpy(image: Image, crop: Crop, mean: Triple, std: Triple) -> Array:
@@ -85,6 +113,8 @@ class Preprocess:
         mean: Triple,
         std: Triple,
         filter: Filter = Filter.PILLOW,
+        *,
+        reprojects: bool = False,
     ) -> None:
         self._gpu, self._statistics = program.gpu, (mean, std)
         self.output = program.zeros((cameras, size[1], size[0], 3), program.real)
@@ -97,33 +127,55 @@ class Preprocess:
         self._banks = {0: ImageUpload(program.gpu, self._threads)}
         self._sources = program.input((cameras, SOURCE_FIELDS), np.int64)
         add_kernel(program, None, self._sources.buffer, (mean, std), filter, self.output)
+        self._views = program.input((cameras, VIEW_FIELDS), np.int64) if reprojects else None
+        if self._views:
+            statistics = np.array(self._statistics)
+            add_reproject_kernel(program, self._views.buffer, statistics, self.output)
 
-    def stage(self, images: Mapping[int, tuple[Image, Crop]], bank: int = 0) -> Array:
-        """By camera. The output of any other camera is zero. A bad image raises ImageError.
+    def stage(self, cuts: Cuts, bank: int = 0) -> Array:
+        """The output of any other place is zero. A bad image raises ImageError for its first place.
 
         The result is valid until its bank of GPU memory is used again. Bank 0 is filled on the
         program's stream, and each other on one of its own, so the program may be running.
         """
         if self._gpu:
-            return self._stage_on_gpu(self._gpu, images, bank)
-        inputs = np.zeros(self.output.shape, np.float32)
+            return self._stage_on_gpu(self._gpu, cuts, bank)
+        inputs, (mean, std) = np.zeros(self.output.shape, np.float32), self._statistics
 
-        def fill(camera: int) -> None:
-            with blamed_on(camera):
-                inputs[camera] = preprocess_numpy(*images[camera], *self._statistics)
+        def fill(places: list[int]) -> None:
+            image, cut = cuts[places[0]]
+            with blamed_on(places[0]):
+                if isinstance(cut, Crop):
+                    inputs[places] = preprocess_numpy(image, cut, mean, std)
+                else:
+                    shift, scale = np.array([mean, std], np.float32)
+                    inputs[places] = (cut_bgr([cuts[p] for p in places], mean) - shift) / scale
 
-        list(self._threads.map(fill, images))
+        list(self._threads.map(fill, by_image(cuts).values()))
         return inputs
 
     def load(self, staged: Array) -> None:
-        Program.write(self._sources.host if self._gpu else self.output, staged)
+        if not self._gpu:
+            Program.write(self.output, staged)
+            return
+        self._sources.host[:] = staged[:, :-VIEW_FIELDS]
+        if self._views:
+            self._views.host[:] = staged[:, -VIEW_FIELDS:]
 
-    def _stage_on_gpu(self, gpu: Gpu, images: Mapping[int, tuple[Image, Crop]], bank: int) -> Array:
+    def _stage_on_gpu(self, gpu: Gpu, cuts: Cuts, bank: int) -> Array:
+        """Each row holds a `Source` of preprocess.cu, and then a `View` of reproject.cu."""
         gpu.activate()
         if bank not in self._banks:
             self._banks[bank] = self._banks[0].beside()
-        sources = np.zeros_like(self._sources.host)
-        self._banks[bank](images, sources)
+        groups, (places, source_fields) = by_image(cuts), self._sources.host.shape
+        uploaded = self._banks[bank]({first: cuts[first] for first in groups})
+        records = np.zeros((places, source_fields + VIEW_FIELDS), np.int64)
+        for first, fields in uploaded.items():
+            for place in groups[first]:
+                if isinstance(cut := cuts[place][1], Crop):
+                    records[place, :source_fields] = fields
+                else:
+                    records[place, source_fields:] = view_record(fields, cut)
         if bank:
             gpu.follow(self._banks[bank].gpu)
-        return sources
+        return records

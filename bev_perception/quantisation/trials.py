@@ -74,9 +74,8 @@ def open_trial(stack: ExitStack, path: Path, settings: Settings) -> Trial:
     sets = BagFrames(bag, settings)
 
     def load_boxes(model: str) -> Run:
-        pipeline = bevdet.Pipeline(
-            Detector.load(model, len(sets.cameras), _CPU), sets.rig.ledger, sets.cameras
-        )
+        detector = Detector.load(model, len(sets.cameras), _CPU)
+        pipeline = bevdet.Pipeline(detector, sets.rig.ledger, sets.cameras, settings)
 
         def run(frame: Any) -> list[Any] | None:
             """Without history, the temporal stages would see what they rarely do."""

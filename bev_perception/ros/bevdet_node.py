@@ -41,7 +41,8 @@ class BevDetJob(CameraJob[Frame, Detections]):
         detector = Detector.load(
             settings.model, len(rig.topics), settings.engine, head_start=settings.head_start
         )
-        self._pipeline, self._history = Pipeline(detector, rig.ledger, rig.topics), "empty"
+        self._pipeline = Pipeline(detector, rig.ledger, rig.topics, settings)
+        self._history = "empty"
         super().__init__(node, settings, rig, detector.engine.name)
         if find_spec("autoware_perception_msgs"):
             self._advertise("~/objects", DETECTED_OBJECTS, detected_objects)
@@ -62,4 +63,4 @@ class BevDetJob(CameraJob[Frame, Detections]):
             self._worker.in_spare_time(partial(self._pipeline.begin, preview))
 
     def _state(self) -> tuple[Sequence[str], dict[str, object]]:
-        return self._pipeline.warnings, {"history": self._history, "tf": self._rig.tf_state}
+        return [], {"history": self._history, "tf": self._rig.tf_state}

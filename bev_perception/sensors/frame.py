@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from bev_perception.arrays import Array, Transform
-from bev_perception.sensors.image import Image
-from bev_perception.sensors.poses import level_pose
+from bev_perception.sensors.image import DistortedImage, Image
+from bev_perception.sensors.poses import inverse, level_pose, tilted_pose
+from bev_perception.sensors.projection import Projection, projection
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,13 @@ class View:
     intrinsics: Array
     base_from_camera: Transform
     """From the optical frame at this camera's exposure to the base at the frame's stamp."""
+    mask: Array | None = None
+    """Bytes [row, column] of the stored image, which are zero where it shows the robot itself."""
+
+    @property
+    def projection(self) -> Projection:
+        lens = self.image.lens if isinstance(self.image, DistortedImage) else None
+        return projection(self.image.size, self.intrinsics, lens)
 
 
 @dataclass(frozen=True)
@@ -27,11 +35,21 @@ class Frame:
     """None if the vehicle's pose is unknown."""
     odometry_since_ns: int = 0
     """Earlier poses do not continue into this one: the odometry jumped, or had a gap."""
-    base_height: float | None = None
-    """Of the base frame above the ground, if known."""
+    base_height: float = 0.0
+    """Of the base frame above the ground."""
     output: tuple[str, Transform] | None = None
     """Another frame in which results are wanted, and output_from_base."""
     odom_frame_id: str = "odom"
+    tilt: tuple[float, float] = (0.0, 0.0)
+    """The pitch and the roll of the base against the ground beneath it, in radians."""
+
+    @property
+    def is_grounded(self) -> bool:
+        return not (self.base_height or any(self.tilt))
+
+    @property
+    def ground_from_base(self) -> Transform:
+        return level_pose(0, (0, 0, self.base_height)) @ tilted_pose(*self.tilt)
 
     @property
     def present(self) -> dict[int, View]:
@@ -40,16 +58,18 @@ class Frame:
     def without(self, camera: int) -> "Frame":
         return replace(self, views=[*self.views[:camera], None, *self.views[camera + 1 :]])
 
-    def grounded(self, base_height: float) -> "Frame":
-        """With the base moved down to the ground, where the networks expect it."""
-        if not base_height:
+    def grounded(self) -> "Frame":
+        """Return the frame with its base laid flat on the ground, where the networks expect it."""
+        if self.is_grounded:
             return self
-        ground_from_base, base_from_ground = (
-            level_pose(0, (0, 0, s * base_height)) for s in (1, -1)
-        )
+        ground_from_base = self.ground_from_base
         views = [
             view and replace(view, base_from_camera=ground_from_base @ view.base_from_camera)
             for view in self.views
         ]
-        pose = None if self.odom_from_base is None else self.odom_from_base @ base_from_ground
-        return replace(self, views=views, odom_from_base=pose, base_height=0.0, output=None)
+        pose = (
+            None if self.odom_from_base is None else self.odom_from_base @ inverse(ground_from_base)
+        )
+        return replace(
+            self, views=views, odom_from_base=pose, base_height=0.0, tilt=(0.0, 0.0), output=None
+        )

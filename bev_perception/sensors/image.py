@@ -25,7 +25,7 @@ CONVERSIONS = {
     "nv12": cv2.COLOR_YUV2RGB_NV12,
     "nv21": cv2.COLOR_YUV2RGB_NV21,
 }
-"""In the order of `Layout` in convert_colour.cu."""
+"""In the order of `Layout` in colour.cuh."""
 
 
 @dataclass(frozen=True)

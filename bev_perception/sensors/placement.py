@@ -35,13 +35,13 @@ class Placement:
             )
         return mount
 
-    def base_height(self, base: str, stamp: int) -> float | None:
+    def base_height(self, base: str, stamp: int) -> float:
         if self._settings.base_height != "auto":
             return self._settings.base_height
         try:
             return -float(self._tree.lookup(base, _FOOTPRINT, stamp, vehicle=_FOOTPRINT)[2, 3])
         except TransformError:
-            return None
+            return 0.0
 
     def output(self, base: str, stamp: int) -> tuple[str, Transform] | None:
         name = self._settings.output_frame

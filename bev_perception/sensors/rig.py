@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bev_perception.arrays import Transform
 from bev_perception.errors import InputError
+from bev_perception.sensors.body_tilt import BodyTilt
 from bev_perception.sensors.camera_feed import UncalibratedError
 from bev_perception.sensors.frame import Frame, View
 from bev_perception.sensors.placement import Placement
@@ -33,6 +34,7 @@ class Rig(Streams[Frame]):
         super().__init__(topics, settings.max_skew, live=live)
         self.tree = TransformTree()
         self.placement, self.tf_state = Placement(settings, self.tree), "no set yet"
+        self._body_tilt = BodyTilt() if settings.body_tilt else None
         self._starting = True
         self._mounted: tuple[ImageSet, _Mounted] | None = None
         """Of the first waiting set, which may be tried many times before its poses come."""
@@ -97,7 +99,10 @@ class Rig(Streams[Frame]):
                 slots[camera] = View(view.image, view.intrinsics, moved)
         since, height = self.placement.odometry.since_ns, self.placement.base_height(base, stamp)
         odom = self.placement.odom_frame(base) if poses else ""
-        return Frame(stamp, base, slots, odom_from_base, since, height, None, odom)
+        tilt = 0.0, 0.0
+        if self._body_tilt and odom_from_base is not None:
+            tilt = self._body_tilt.at(stamp, odom_from_base, since)
+        return Frame(stamp, base, slots, odom_from_base, since, height, None, odom, tilt)
 
     def _drop_images(self, faults: dict[int, InputError]) -> None:
         for camera, fault in faults.items():

@@ -20,9 +20,8 @@ def topic_name(typed: str) -> str:
 
 Topic = Annotated[str, AfterValidator(topic_name)]
 FrameName = Annotated[str, AfterValidator(lambda name: name.strip().strip("/"))]
-Topics = Annotated[
-    tuple[Topic, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
-]
+_AS_LIST = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+Topics = Annotated[tuple[Topic, ...], _AS_LIST]
 
 
 def _distinct(topics: tuple[str, ...]) -> tuple[str, ...]:
@@ -38,6 +37,29 @@ ImageTopics = Annotated[
 ]
 
 
+def _flattened(given: object) -> object:
+    """Take pairs too, and the text of pairs that Nav2's footprint is, as ROS cannot nest lists."""
+    if isinstance(given, str):
+        return re.findall(r"[^][,\s]+", given)
+    if isinstance(given, list | tuple) and all(isinstance(pair, list | tuple) for pair in given):
+        return [number for pair in given for number in pair]
+    return given
+
+
+def _polygon(numbers: tuple[float, ...]) -> tuple[float, ...]:
+    if numbers and (len(numbers) < 6 or len(numbers) % 2):
+        raise ValueError("give an x and a y for each of at least three corners")
+    return numbers
+
+
+Outline = Annotated[
+    tuple[Annotated[float, Field(ge=-100, le=100)], ...],
+    Field(max_length=256),
+    BeforeValidator(_flattened),
+    AfterValidator(_polygon),
+]
+
+
 class RigSettings(Record):
     image_topics: ImageTopics = ()
     info_topics: Topics = Field(
@@ -47,7 +69,18 @@ class RigSettings(Record):
         default="", description="The vehicle's frame. By default, found in TF."
     )
     base_height: Annotated[float, Field(ge=-20, le=20)] | Literal["auto"] = Field(
-        default="auto", description="Metres from the ground up to the base frame, or auto."
+        default="auto",
+        description="Metres from the ground up to the base frame. auto: by base_footprint, or 0.",
+    )
+    body_tilt: bool = Field(
+        default=True, description="Correct for the pitch and roll of the body that odometry shows."
+    )
+    body_outline: Outline = Field(
+        default=(),
+        description="The corners of the robot in the base frame, as x, y, x, y and so on.",
+    )
+    body_masks: Annotated[tuple[str, ...], _AS_LIST] = Field(
+        default=(), description="An image file for each camera, black where it sees the robot."
     )
     odom_frame: FrameName = Field(
         default="",

@@ -1,8 +1,8 @@
 """A simulated drive as the messages that a vehicle would record."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from math import ceil
+from math import ceil, radians
 
 import cv2
 import numpy as np
@@ -14,25 +14,34 @@ from bev_perception.messages import sensors
 from bev_perception.messages.boxes import detected_objects, detection_array
 from bev_perception.messages.sensors import Entry
 from bev_perception.messages.typestore import blank
-from bev_perception.sensors.poses import inverse
+from bev_perception.sensors.poses import inverse, pitched_down
 from bev_perception.sensors.stamps import SECOND
+from bev_perception.simulation.cameras import SimulatedCamera, cameras_of
 from bev_perception.simulation.kinds import CLASSES
+from bev_perception.simulation.photograph import Photographer
 from bev_perception.simulation.renderer import Renderer
 from bev_perception.simulation.settings import DriveSettings
 from bev_perception.simulation.world import World
 
 START_NS = 1_700_000_000 * SECOND
-_LEAST_SHOWN = 2e-4
-"""Of an image, for an object to be labelled: 46 pixels of 640x360."""
+_LEAST_SHOWN = 2.05e-4
+"""The solid angle from which an object is labelled. It is 46 pixels of the default camera."""
 _LABEL_RANGE = 50
 _MILLISECOND = SECOND // 1000
 
 
 class Drive:
-    def __init__(self, settings: DriveSettings, start_ns: int = START_NS) -> None:
+    def __init__(
+        self,
+        settings: DriveSettings,
+        start_ns: int = START_NS,
+        cameras: Sequence[SimulatedCamera] = (),
+    ) -> None:
+        """Any `cameras` take the place of those that the settings describe."""
+        self._cameras = cameras or cameras_of(settings)
         self._settings, self._start_ns = settings, start_ns
         self.world = World(settings)
-        self._renderer = Renderer(self.world, settings)
+        self._photographer = Photographer(Renderer(self.world, settings.seed))
 
     def __len__(self) -> int:
         return ceil(self._settings.seconds * self._settings.rate - 1e-9)
@@ -42,9 +51,9 @@ class Drive:
         settings = self._settings
         mounts = [
             sensors.transform(
-                self._start_ns, "base_link", f"{name}_optical", settings.base_from_camera(c)
+                self._start_ns, "base_link", f"{camera.name}_optical", camera.base_from_camera
             )
-            for c, name in enumerate(settings.camera_names)
+            for camera in self._cameras
         ]
         for index in range(len(self)):
             first = [(self._start_ns, "/tf_static", sensors.tf(*mounts))] if index == 0 else []
@@ -52,19 +61,22 @@ class Drive:
 
     def _sweep(self, start: float) -> Iterator[Entry]:
         settings, shown = self._settings, np.zeros(len(self.world.actors))
-        size, lens = (settings.width, settings.height), settings.distortion_coefficients
-        for camera, name in enumerate(settings.camera_names):
-            seconds = start + settings.exposure_delay(camera)
+        for index, camera in enumerate(self._cameras):
+            seconds = start + settings.exposure_delay(index, len(self._cameras))
+            name, projection = camera.name, camera.projection
             stamp, frame_id = self._stamp(seconds), f"{name}_optical"
             odom_from_base = self.world.odom_from_base(seconds)
-            rgb, shares = self._renderer.render(
-                seconds, odom_from_base @ settings.base_from_camera(camera)
+            true_mounting = pitched_down(camera.base_from_camera, radians(settings.pitch_error))
+            rgb, pixels = self._photographer.take(
+                seconds, projection, odom_from_base @ true_mounting
             )
-            shown = np.maximum(shown, shares)
+            shown = np.maximum(shown, pixels / projection.intrinsics.diagonal().prod())
             _, jpeg = cv2.imencode(
                 ".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 90]
             )
-            info = sensors.camera_info(stamp, frame_id, size, settings.intrinsics, lens)
+            info = sensors.camera_info(stamp, frame_id, projection.size, projection.intrinsics)
+            if projection.lens:
+                sensors.describe_lens(info, projection.lens)
             image = sensors.compressed_image(stamp, frame_id, jpeg.tobytes())
             pose = sensors.transform(stamp, "odom", "base_link", odom_from_base)
             yield stamp, f"/{name}/camera_info", info

@@ -1,6 +1,8 @@
 """Paints what a level camera sees: sky, ground, shadows, and then objects from far to near."""
 
+from functools import lru_cache
 from graphlib import TopologicalSorter
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -8,9 +10,7 @@ import numpy as np
 from bev_perception.arrays import Array, Transform
 from bev_perception.drawing.projection import NEAR, SUBPIXEL_BITS, clipped, pixels
 from bev_perception.sensors.poses import inverse, level_pose, moved
-from bev_perception.simulation.lens import Lens
 from bev_perception.simulation.look import Look, mesh
-from bev_perception.simulation.settings import DriveSettings
 from bev_perception.simulation.world import World
 
 _VISIBILITY = 150
@@ -18,54 +18,87 @@ _VISIBILITY = 150
 _FARTHEST = 80
 
 
+class Canvas(NamedTuple):
+    """The size and the intrinsics of a level pinhole picture."""
+
+    size: tuple[int, int]
+    focal: tuple[float, float]
+    principal_point: tuple[float, float]
+
+    @classmethod
+    def of(cls, size: tuple[int, int], intrinsics: Array) -> "Canvas":
+        (fx, _, cx), (_, fy, cy), _ = intrinsics.tolist()
+        return cls(size, (fx, fy), (cx, cy))
+
+    @property
+    def intrinsics(self) -> Array:
+        (fx, fy), (cx, cy) = self.focal, self.principal_point
+        return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
+
+
 class Renderer:
-    def __init__(self, world: World, settings: DriveSettings) -> None:
-        self._world, self._lens, self._look = world, Lens(settings), Look(world, settings.seed)
+    def __init__(self, world: World, seed: int) -> None:
+        self._world, self._look = world, Look(world, seed)
         self._meshes = [mesh(actor) for actor in world.actors]
         self._halves = np.array([actor.size[:2] / 2 for actor in world.actors]).reshape(-1, 2)
-        (width, height), k = self._lens.size, self._lens.intrinsics
-        self._horizon = int(k[1, 2]) + 2
-        slope = ((np.arange(height) - k[1, 2]) / k[1, 1])[:, None, None]
-        clear = np.exp(-np.square(settings.camera_height / np.maximum(slope, 1e-6) / _FARTHEST))
-        sky = self._look.haze + (self._look.zenith - self._look.haze) * np.clip(-4 * slope, 0, 1)
-        self._backdrop, self._clear = (
-            np.broadcast_to(rows.clip(0, 255), (height, width, 3)).astype(np.uint8, order="C")
-            for rows in (sky * (1 - clear), 255 * clear)
-        )
-        self._slopes = (np.arange(0, width, 2) - k[0, 2]) / k[0, 0]
+        self._backdrop = lru_cache(maxsize=16)(self._paint_backdrop)
 
-    def render(self, seconds: float, odom_from_camera: Transform) -> tuple[Array, Array]:
-        """An RGB image, and for each actor the share of the image in which it shows."""
+    def render(
+        self, seconds: float, canvas: Canvas, odom_from_camera: Transform
+    ) -> tuple[Array, Array]:
+        """Return an RGB image, and a half-sized map that holds each pixel's actor plus one."""
         camera_from_odom, poses = inverse(odom_from_camera), self._world.poses(seconds)
-        image = self._sky_and_ground(camera_from_odom)
+        image, intrinsics = self._sky_and_ground(canvas, odom_from_camera), canvas.intrinsics
         owners = np.zeros(image[::2, ::2].shape[:2], np.uint16)
         placed = {
             actor: level_pose(poses[actor, 2], (*poses[actor, :2], 0))
-            for actor in self._far_to_near(poses, odom_from_camera)
+            for actor in self._far_to_near(poses, canvas, odom_from_camera)
         }
-        self._cast_shadows(image, placed, camera_from_odom)
+        self._cast_shadows(image, placed, intrinsics, camera_from_odom)
         for actor, odom_from_actor in placed.items():
-            for outline, colour in self._faces(actor, odom_from_actor, camera_from_odom):
+            faces = self._faces(actor, odom_from_actor, intrinsics, camera_from_odom)
+            for outline, colour in faces:
                 cv2.fillConvexPoly(image, outline, colour, cv2.LINE_AA, SUBPIXEL_BITS)
                 cv2.fillConvexPoly(owners, outline, (actor + 1,), shift=SUBPIXEL_BITS + 1)
-        shown = np.bincount(owners.ravel(), minlength=len(poses) + 1)[1:] / owners.size
-        return self._lens.distorted(image), shown
+        return image, owners
 
-    def _sky_and_ground(self, camera_from_odom: Transform) -> Array:
-        image, below = self._backdrop.copy(), slice(self._horizon, None)
-        image_from_odom = self._lens.intrinsics @ camera_from_odom[:3, [0, 1, 3]]
-        image_from_odom[1] -= self._horizon * image_from_odom[2]
+    def pixels_of_actors(self, owners: Array) -> Array:
+        """Count each actor's pixels in the full image, from the half-sized map of `render`."""
+        return 4 * np.bincount(owners.ravel(), minlength=len(self._meshes) + 1)[1:]
+
+    def _paint_backdrop(self, canvas: Canvas, camera_height: float) -> tuple[Array, Array]:
+        """Return the sky with the haze, and the share of the ground that shows through the haze."""
+        width, height = canvas.size
+        slope = ((np.arange(height) - canvas.principal_point[1]) / canvas.focal[1])[:, None, None]
+        clear = np.exp(-np.square(camera_height / np.maximum(slope, 1e-6) / _FARTHEST))
+        sky = self._look.haze + (self._look.zenith - self._look.haze) * np.clip(-4 * slope, 0, 1)
+        backdrop, showing = (
+            cv2.repeat(np.broadcast_to(rows.clip(0, 255), (height, 1, 3)).astype("u1"), 1, width)
+            for rows in (sky * (1 - clear), 255 * clear)
+        )
+        return backdrop, showing
+
+    def _sky_and_ground(self, canvas: Canvas, odom_from_camera: Transform) -> Array:
+        backdrop, clear = self._backdrop(canvas, round(odom_from_camera[2, 3], 3))
+        horizon = int(np.clip(canvas.principal_point[1] + 2, 0, canvas.size[1] - 1))
+        image, below = backdrop.copy(), slice(horizon, None)
+        image_from_odom = canvas.intrinsics @ inverse(odom_from_camera)[:3, [0, 1, 3]]
+        image_from_odom[1] -= horizon * image_from_odom[2]
         ground = cv2.warpPerspective(
             self._look.ground,
             image_from_odom @ self._look.odom_from_ground,
             image[below].shape[1::-1],
             borderMode=cv2.BORDER_REPLICATE,
         )
-        cv2.add(image[below], cv2.multiply(ground, self._clear[below], scale=1 / 255), image[below])
+        cv2.add(image[below], cv2.multiply(ground, clear[below], scale=1 / 255), image[below])
         return image
 
     def _cast_shadows(
-        self, image: Array, placed: dict[int, Transform], camera_from_odom: Transform
+        self,
+        image: Array,
+        placed: dict[int, Transform],
+        intrinsics: Array,
+        camera_from_odom: Transform,
     ) -> None:
         mask, sun = np.zeros(image.shape[:2], np.uint8), self._look.sun
         for actor, odom_from_actor in placed.items():
@@ -73,13 +106,11 @@ class Renderer:
             points -= points[:, 2:] * sun / sun[2]
             hull = cv2.convexHull(points[:, :2].astype(np.float32), returnPoints=False).ravel()
             if len(outline := clipped(moved(camera_from_odom, points[hull.astype(int)]))):
-                cv2.fillConvexPoly(
-                    mask, pixels(outline, self._lens.intrinsics), (1,), shift=SUBPIXEL_BITS
-                )
+                cv2.fillConvexPoly(mask, pixels(outline, intrinsics), (1,), shift=SUBPIXEL_BITS)
         cv2.copyTo(cv2.convertScaleAbs(image, alpha=self._look.shade), mask, image)
 
     def _faces(
-        self, actor: int, odom_from_actor: Transform, camera_from_odom: Transform
+        self, actor: int, odom_from_actor: Transform, k: Array, camera_from_odom: Transform
     ) -> list[tuple[Array, list[float]]]:
         """The outlines and colours of the faces turned to the camera, in painting order."""
         shape, camera_from_actor = self._meshes[actor], camera_from_odom @ odom_from_actor
@@ -92,21 +123,22 @@ class Renderer:
             shape.colours[order], shape.normals[order] @ odom_from_actor[:3, :3].T
         )
         colours += (self._look.haze - colours) * (1 - np.exp(-np.linalg.norm(eye) / _VISIBILITY))
-        corners, k = moved(camera_from_actor, shape.corners[order]), self._lens.intrinsics
+        corners = moved(camera_from_actor, shape.corners[order])
         if (corners[..., 2] > NEAR).all():
             return list(zip(pixels(corners, k), colours.tolist(), strict=True))
         cut = zip(map(clipped, corners), colours.tolist(), strict=True)
         return [(pixels(outline, k), colour) for outline, colour in cut if len(outline)]
 
-    def _far_to_near(self, poses: Array, odom_from_camera: Transform) -> list[int]:
+    def _far_to_near(self, poses: Array, canvas: Canvas, odom_from_camera: Transform) -> list[int]:
         """The actors in view. One comes before another if a ray along the ground meets it later."""
         (right, _, forward, eye), to_complex = odom_from_camera[:2].T, np.array([1, 1j])
         offsets = (eye - poses[:, :2]) @ to_complex
         near = np.flatnonzero(abs(offsets) < _FARTHEST)
         turn = np.exp(-1j * poses[near, 2:])
+        slopes = (np.arange(0, canvas.size[0], 2) - canvas.principal_point[0]) / canvas.focal[0]
         starts, rays = (
             offsets[near, None] * turn,
-            (forward + self._slopes[:, None] * right) @ to_complex * turn,
+            (forward + slopes[:, None] * right) @ to_complex * turn,
         )
         enter, leave = np.zeros(rays.shape), np.full(rays.shape, np.inf)
         for axis, half in zip((np.real, np.imag), self._halves[near].T[..., None], strict=True):

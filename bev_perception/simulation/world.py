@@ -6,7 +6,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from bev_perception.arrays import Array, Transform
-from bev_perception.sensors.poses import level_pose
+from bev_perception.sensors.poses import level_pose, tilted_pose
 from bev_perception.simulation.kinds import CLASSES, KINDS, Kind
 from bev_perception.simulation.settings import DriveSettings
 
@@ -31,6 +31,7 @@ class World:
 
     def __init__(self, settings: DriveSettings) -> None:
         self._random = random = np.random.default_rng([settings.seed, 0])
+        self._body_pitch, self._sway = np.radians([settings.body_pitch, settings.sway])
         self._times = np.arange(-0.5, settings.seconds + 1, _STEP)
         cruising = random.uniform(0, 12) if settings.speed is None else settings.speed
         self._travelled = self._distances(cruising, steady=settings.speed is not None)
@@ -64,8 +65,11 @@ class World:
         self._poses = CubicSpline(self._times, np.stack(tracks, axis=1))
 
     def odom_from_base(self, seconds: float) -> Transform:
+        """Return the pose of the body, which dips as it brakes and leans out of bends."""
         x, y, yaw = self._poses(seconds)[0]
-        return level_pose(yaw, (x, y, 0))
+        forward, leftward = self._poses(seconds, 2)[0, :2] @ level_pose(yaw)[:2, :2]
+        tilt = tilted_pose(self._body_pitch - self._sway * forward, self._sway * leftward)
+        return level_pose(yaw, (x, y, 0)) @ tilt
 
     def poses(self, seconds: float) -> Array:
         """Each actor's x, y and yaw."""

@@ -20,9 +20,15 @@ def losses(network: BevDet, batch: Batch) -> dict[str, Tensor]:
         config.depth_bins, device=device
     )
     with torch.autocast("cuda", torch.float16, enabled=batch.images.is_cuda):
-        depth_logits, context = network.image_stage(batch.images, batch.descriptors.flatten(0, 1))
+        depth_logits, context = network.image_stage(batch.images, batch.descriptors)
         bev = differentiable.lift_pool(
-            depth_logits, context, batch.cell_from_frustum, depths, config.grid.cells
+            depth_logits,
+            context,
+            batch.cell_from_frustum,
+            batch.frame_of_view,
+            len(batch.boxes),
+            depths,
+            config.grid.cells,
         )
         if config.past_frames:
             [current] = network.pre_process_stage(bev)
@@ -48,7 +54,8 @@ def _head_losses(
     grid, (height, width), label = config.grid, heatmap.shape[2:], boxes[..., 9].long()
     x, y = ((boxes[..., axis] - grid.origin[axis]) / grid.cell_size for axis in (0, 1))
     in_grid = (x >= 0) & (x < width) & (y >= 0) & (y < height)
-    valid = (label >= 0) & in_grid & (boxes[..., :2].norm(dim=2) < config.depths[-1])
+    farthest = config.nearest_depth + config.depth_step * (config.depth_bins - 1)
+    valid = (label >= 0) & in_grid & (boxes[..., :2].norm(dim=2) < farthest)
     column, row = (
         torch.arange(width, device=x.device),
         torch.arange(height, device=x.device)[:, None],
@@ -101,9 +108,12 @@ def _head_losses(
 
 def _depth_loss(config: BevDetConfig, logits: Tensor, batch: Batch) -> Tensor:
     """A ray that meets a box should put its features where it passes the box's centre."""
-    matrices, boxes = batch.base_from_frustum, batch.boxes[:, None, None]
-    ray = differentiable.rays(matrices, *logits.shape[2:]).flatten(2, 3)[..., None, :]
-    offset = boxes[..., :3] - matrices[:, :, None, None, :, 3]
+    matrices, boxes = batch.base_from_frustum, batch.boxes[batch.frame_of_view, None]
+    # A stretched view's matrix is right only over the ground, so heights come from the true rays.
+    level_ray = differentiable.rays(matrices[:, :2], *logits.shape[2:])
+    ray = torch.cat([level_ray, batch.climbs[..., None]], -1).flatten(1, 2)[..., None, :]
+    eye = torch.cat([matrices[:, :2, 3], batch.eye_heights[:, None]], -1)
+    offset = boxes[..., :3] - eye[:, None, None]
     cosine, sine = boxes[..., 6].cos(), boxes[..., 6].sin()
 
     def in_box_axes(vector: Tensor) -> Tensor:
@@ -113,7 +123,7 @@ def _depth_loss(config: BevDetConfig, logits: Tensor, batch: Batch) -> Tensor:
         )
 
     # Small boxes are widened, or they would slip between the rays.
-    ray_spacing = matrices[:, :, None, None, :, 0].norm(dim=-1) * offset.norm(dim=-1)
+    ray_spacing = matrices[:, None, None, :, 0].norm(dim=-1) * offset.norm(dim=-1)
     half = torch.maximum(boxes[..., 3:6], ray_spacing[..., None]) / 2
     centre, step = in_box_axes(offset), in_box_axes(ray) + 1e-9
     enter = ((centre - half.copysign(step)) / step).amax(-1)

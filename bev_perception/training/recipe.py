@@ -8,19 +8,25 @@ from bev_perception.bevdet.config import BevDetConfig, Grid
 from bev_perception.bevdet.settings import TRUTH_NAMESPACE
 from bev_perception.bevdet.trained_rig import TrainedCamera, TrainedRig
 from bev_perception.sensors.settings import RigSettings
-from bev_perception.simulation.settings import DriveSettings
+from bev_perception.training.rigs import SIMULATED_HEIGHTS, SIMULATED_LEAST_FOCAL
 from bev_perception.validation import Record
 
+COMPACT_RIG = TrainedRig(
+    cameras=(TrainedCamera((379.5, 379.5), (255.5, 47.5), 1.8),),
+    tolerance=0.25,
+    heights=SIMULATED_HEIGHTS,
+    least_focal=SIMULATED_LEAST_FOCAL,
+)
 COMPACT = BevDetConfig(
     classes={"car": 1, "truck": 1, "bicycle": 1.5, "pedestrian": 2.5, "traffic_cone": 3.5},
     input_size=(512, 192),
-    rig=TrainedRig(cameras=(TrainedCamera((379.5, 379.5), (255.6, 47.6), 1.8),)),
+    rig=COMPACT_RIG,
     grid=Grid(origin=(-32, -32), cells=(128, 128), cell_size=0.5),
     depth_bins=72,
     backbone_blocks=(2, 2, 3, 1),
     backbone_channels=16,
-    neck_channels=96,
-    camera_aware=False,
+    neck_channels=80,
+    aspp_channels=24,
     bev_channels=32,
     bev_encoder_channels=(64, 64, 96),
     bev_neck_channels=40,
@@ -39,15 +45,16 @@ class Recipe(Record):
     """Without them, drives are simulated."""
     rig: RigSettings = RigSettings()
     truth: str = TRUTH_NAMESPACE
-    drives: int = Field(default=640, ge=1)
+    drives: int = Field(default=1500, ge=1)
     steps: int = Field(default=13_000, ge=1)
     clips: int = Field(default=6, ge=1)
     """In a batch."""
     learning_rate: float = Field(default=4e-3, gt=0)
 
-    def sources(self) -> list[Path] | list[DriveSettings]:
+    def sources(self) -> list[Path] | list[int]:
+        """Return the bags, or else the seeds of the drives to simulate."""
         seeds = range(FIRST_TRAINING_SEED, FIRST_TRAINING_SEED + self.drives)
-        return list(self.bags) or [DriveSettings(seed=seed, seconds=8, rate=2) for seed in seeds]
+        return list(self.bags) or list(seeds)
 
 
 def fine_tuning_defaults(config: BevDetConfig) -> dict[str, float]:

@@ -5,6 +5,7 @@ import logging
 import math
 import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from torch import nn
 from tqdm import trange
 
 from bev_perception.atomic import require_unused, staged
-from bev_perception.bevdet.trained_rig import TrainedRig
+from bev_perception.bevdet.geometry import HEIGHT_DESCRIPTOR
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
 from bev_perception.networks.bevdet import BevDet
@@ -21,11 +22,13 @@ from bev_perception.networks.bevdet_import import load_network, write_model
 from bev_perception.training.batches import Batches
 from bev_perception.training.losses import losses
 from bev_perception.training.recipe import COMPACT, Recipe
-from bev_perception.training.recordings import prepare
+from bev_perception.training.recordings import config_to_learn, prepare
 
 logger = logging.getLogger(__name__)
 CHECKPOINT_SECONDS = 60.0
 _REPORT_STEPS = 50
+_COMPILED_STEPS = 5000
+"""A run of this length on a GPU repays the minute or two that compiling takes."""
 
 
 class Trainer:
@@ -36,21 +39,25 @@ class Trainer:
         self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         for layer in network.modules():
             if isinstance(layer, nn.BatchNorm1d):
-                layer.eval()  # One rig's camera parameters have no variance to normalise by.
+                # One rig's camera parameters have no variance to normalise by.
+                layer.eval().requires_grad_(False)
         weights = [parameter for parameter in network.parameters() if parameter.ndim > 1]
         others = [parameter for parameter in network.parameters() if parameter.ndim <= 1]
         groups = [{"params": weights, "weight_decay": 0.05}, {"params": others, "weight_decay": 0}]
         self._optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
         self._scaler = torch.amp.GradScaler(device, init_scale=256, enabled=device == "cuda")
+        self._losses = losses
+        if device == "cuda" and recipe.steps >= _COMPILED_STEPS and find_spec("triton"):
+            self._losses = torch.compile(losses, dynamic=False, mode="reduce-overhead")
 
     def advance(self, batches: Batches) -> dict[str, torch.Tensor]:
         progress = (self.step + 0.5) / self.recipe.steps
         for group in self._optimiser.param_groups:
             group["lr"] = self.recipe.learning_rate * min(progress / 0.03, 1, (1 - progress) / 0.6)
-        parts = losses(
-            self.network, batches.draw(np.random.default_rng(self.step), self.recipe.clips)
-        )
+        batch = batches.draw(np.random.default_rng(self.step), self.recipe.clips)
         self._optimiser.zero_grad()
+        torch.compiler.cudagraph_mark_step_begin()
+        parts = self._losses(self.network, batch)
         self._scaler.scale(torch.stack(list(parts.values())).sum()).backward()
         self._scaler.unscale_(self._optimiser)
         nn.utils.clip_grad_norm_(self.network.parameters(), 5)
@@ -100,13 +107,11 @@ def train(recipe: Recipe, target: Path) -> None:
         trainer.resume(checkpoint)
     logger.info("Training on the %s", "GPU" if device == "cuda" else "CPU, which is slow")
     with tempfile.TemporaryDirectory(prefix="bev-perception-") as scratch:
-        config = trainer.network.config
+        trainer.network.config = config = config_to_learn(recipe, trainer.network.config)
         recordings = prepare(recipe, config, Path(scratch))
         _run(trainer, Batches(recordings, config, device), checkpoint)
 
     network = trainer.network.to("cpu", memory_format=torch.contiguous_format).eval()
-    rig = TrainedRig.of(camera for recording in recordings for camera in recording.cameras)
-    network.config = config.model_copy(update={"rig": rig})
     for parameter in network.parameters():
         if parameter.ndim == 4:  # GPUs run convolutions in FP16, and this halves their file.
             parameter.data = parameter.data.half().float()
@@ -120,6 +125,11 @@ def _untrained() -> BevDet:
     torch.manual_seed(0)
     network = BevDet(COMPACT)
     nn.init.constant_(network.pts_bbox_head.branch("heatmap").get_parameter("1.bias"), -4.6)
+    # All views look alike, so of all that describes a camera only its height is let through.
+    camera_norm = network.get_submodule("img_view_transformer.depth_net.bn")
+    with torch.no_grad():
+        camera_norm.get_parameter("weight").zero_()[HEIGHT_DESCRIPTOR] = 2
+        camera_norm.get_buffer("running_mean")[HEIGHT_DESCRIPTOR] = 1.4
     return network
 
 

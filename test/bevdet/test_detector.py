@@ -1,3 +1,5 @@
+import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +13,10 @@ from bev_perception.bevdet.detector import Detector
 from bev_perception.bevdet.image_stage import ImageStage
 from bev_perception.errors import InputError
 from bev_perception.sensors.image import CompressedImage
+from bev_perception.sensors.poses import pitched_down
 from test import small_models
 from test.drives import MS, Drive
+from test.mountings import SMALL_CONFIG, SMALL_RIG
 from test.small_models import SIZE
 
 RIGS = {
@@ -33,6 +37,31 @@ def test_boxes_are_those_of_plain_pytorch(small_model, engine, name, rig):
         assert recovered(expected, quick.run(frame, 0.02)) >= 0.9
         actual = detector.detect(frame, 0.02).array
         assert len(expected) > 10
+        assert min(recovered(expected, actual), recovered(actual, expected)) >= 0.9
+
+
+def test_wide_and_tilted_cameras_give_the_boxes_of_plain_pytorch(small_model, engine, tmp_path):
+    file = shutil.copytree(small_model(), tmp_path / "model") / "model.json"
+    metadata = json.loads(file.read_text())
+    metadata["config"]["rig"] = SMALL_RIG.model_dump()
+    file.write_text(json.dumps(metadata))
+    detector, network = (
+        Detector.load(file.parent, 3, engine, head_start=True),
+        small_models.network(),
+    )
+    network.config = SMALL_CONFIG
+    baseline, quick = (kind(network, "cpu") for kind in (Baseline, CompiledBaseline))
+    for index in range(4):
+        plain, tilted, wide = (frame := made_frame(index, [SIZE] * 3)).views
+        tilted = replace(tilted, base_from_camera=pitched_down(tilted.base_from_camera, 0.1))
+        wide = replace(wide, intrinsics=wide.intrinsics * [[0.4, 1, 1], [1, 0.4, 1], [1, 1, 1]])
+        frame = replace(frame, views=[wide, plain, tilted])
+        if index % 2 == 0:
+            detector.begin(frame.without(2))
+        expected, actual = baseline.run(frame, 0.02), detector.detect(frame, 0.02).array
+        assert detector.network.places == 4
+        assert len(expected) > 10
+        assert recovered(expected, quick.run(frame, 0.02)) >= 0.9
         assert min(recovered(expected, actual), recovered(actual, expected)) >= 0.9
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 
 from bev_perception.benchmark.stand_ins import made_frame
+from bev_perception.bevdet.framing import network_views
 from bev_perception.bevdet.geometry import RigGeometry, saved_from_current
 from bev_perception.sensors.poses import level_pose
 from test.small_models import CONFIGS
@@ -10,7 +11,7 @@ CONFIG = CONFIGS["single"]  # From (-12, -20), 32 x 48 cells of 0.75 m, and a 16
 
 def test_the_last_feature_cell_looks_through_the_last_pixel():
     [view] = made_frame(0, [(640, 480)]).views
-    [matrix] = RigGeometry([view], CONFIG).cell_from_frustum()
+    [matrix] = RigGeometry(network_views({0: view}, CONFIG), CONFIG).cell_from_frustum()
     pixel = np.array([159, 63 + 56, 0]) / 0.25 + [0, 0, 1]
     point = view.base_from_camera @ [*(10 * np.linalg.solve(view.intrinsics, pixel)), 1]
     expected = (point[:3] - [-12, -20, -5]) / [0.75, 0.75, 8]

@@ -9,7 +9,7 @@ from scipy.special import logit, softmax
 from bev_perception.benchmark.agreement import recovered
 from bev_perception.bevdet.config import OFFICIAL
 from bev_perception.bevdet.detector import Detector
-from bev_perception.bevdet.framing import crop_for
+from bev_perception.bevdet.framing import network_views
 from bev_perception.bevdet.geometry import RigGeometry
 from bev_perception.networks.bevdet import BevDet
 from bev_perception.ops.decode import BOX, decode_numpy
@@ -40,10 +40,11 @@ def golden_steps(case):
 def test_crops_and_geometry(case):
     config = config_of(case)
     for frame, golden in golden_steps(case):
-        for view, checksum in zip(frame.views, golden.arrays["image_crc32"], strict=True):
-            bgr = preprocess_numpy(view.image, crop_for(view, config), (0, 0, 0), (1, 1, 1))
+        views = network_views(frame.present, config)
+        for view, checksum in zip(views, golden.arrays["image_crc32"], strict=True):
+            bgr = preprocess_numpy(view.source.image, view.cut, (0, 0, 0), (1, 1, 1))
             assert zlib.crc32(bgr[..., ::-1].astype(np.uint8).tobytes()) == checksum
-        geometry = RigGeometry(frame.views, config)
+        geometry = RigGeometry(views, config)
         if config.camera_aware:
             np.testing.assert_allclose(
                 geometry.descriptors(), golden.arrays["mlp_input"], atol=1e-3
@@ -75,14 +76,14 @@ def test_every_stage(case, engine, seeded_model):
     detector = Detector.load(seeded_model(case), len(steps[0][0].views), engine)
     config, network = detector.config, BevDet(detector.config).eval()
     network.load_state_dict(case.state_dict())
-    precision = detector.tensors["images"].dtype.name
+    precision = detector.network.tensors["images"].dtype.name
     for index, (frame, golden) in enumerate(steps):
         boxes = detector.detect(frame, 0.1).array
         if not golden:
             continue
         maps = {
             name: Program.read(buffer).astype(np.float32).transpose(0, 3, 1, 2)
-            for name, buffer in detector.tensors.items()
+            for name, buffer in detector.network.tensors.items()
         }
         # Once is enough for these, since what follows them is compared in every frame.
         hidden, network = hidden_layers(network, maps, precision) if network else {}, None

@@ -26,9 +26,9 @@ def test_bevdet_with_its_previous_features_as_an_input(small_model, tmp_path, na
     detector, earlier = Detector.load(small_model(name), 2, "onnxruntime"), []
     for index in range(3):
         found = detector.detect(made_frame(index, [small_models.SIZE] * 2), 0.05)
-        earlier.insert(0, detector.tensors["current"].copy())
+        earlier.insert(0, detector.network.tensors["current"].copy())
     history = {"previous": np.concatenate(earlier[1:])} if detector.config.past_frames else {}
-    boxes, keep, *current = evaluator(graph).run(None, detector.graph_inputs | history)
+    boxes, keep, *current = evaluator(graph).run(None, detector.network.graph_inputs | history)
     ours = boxes[keep > 0].view(BOX)[:, 0]
     assert len(ours) == len(found) > 10
     for field in BOX.names:

@@ -54,4 +54,4 @@ print(nvrtc.nvrtcVersion()[1:])
 
 def test_the_kernel_numbers_the_colour_layouts_as_the_host_does():
     layouts = ", ".join(CONVERSIONS).upper()
-    assert f"enum Layout {{ {layouts} }}" in (PLUGINS / "convert_colour.cu").read_text()
+    assert f"enum Layout {{ {layouts} }}" in (PLUGINS / "colour.cuh").read_text()

@@ -29,7 +29,7 @@ def test_late_repeated_and_reordered_images(replay):
 
 
 def test_stamps_spread_over_a_whole_period(replay, monkeypatch):
-    monkeypatch.setattr(DriveSettings, "exposure_delay", lambda rig, c: c / rig.cameras / rig.rate)
+    monkeypatch.setattr(DriveSettings, "exposure_delay", lambda rig, c, n: c / n / rig.rate)
     entries = [entry for each in Drive(DriveSettings(**DEFAULTS | FAST)) for entry in each]
     found = replay(entries)
     assert [result.stamp_ns for result in found] == list(true_boxes(entries))

@@ -1,0 +1,65 @@
+"""The cameras of a simulated rig, made from settings or read from a bag."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bev_perception.arrays import Transform
+from bev_perception.bags.faults import final_problems
+from bev_perception.bags.frames import BagFrames
+from bev_perception.bags.reader import Bag
+from bev_perception.errors import PerceptionError
+from bev_perception.messages.instances import camera_names
+from bev_perception.sensors.lens import Lens
+from bev_perception.sensors.projection import Projection
+from bev_perception.sensors.settings import RigSettings
+from bev_perception.simulation.settings import DriveSettings
+
+
+@dataclass(frozen=True)
+class SimulatedCamera:
+    name: str
+    projection: Projection
+    base_from_camera: Transform
+    """The mounting that TF reports."""
+
+
+def cameras_of(settings: DriveSettings) -> list[SimulatedCamera]:
+    """Return the cameras of the bag that the settings name, or else their own ring of cameras."""
+    if settings.rig:
+        return _recorded(Path(settings.rig).expanduser())
+    size, intrinsics = (settings.width, settings.height), settings.intrinsics
+    lens = None
+    if settings.fisheye or settings.distortion:
+        flat_intrinsics = tuple(intrinsics.ravel().tolist())
+        lens = Lens(size, flat_intrinsics, settings.distortion_coefficients, settings.fisheye)
+    projection = Projection(size, intrinsics, lens)
+    return [
+        SimulatedCamera(name, projection, settings.base_from_camera(camera))
+        for camera, name in enumerate(settings.camera_names)
+    ]
+
+
+def _recorded(path: Path) -> list[SimulatedCamera]:
+    with Bag(path) as bag:
+        frames = BagFrames(bag, RigSettings())
+        first = next(iter(frames), None)
+        if first is None:
+            final_problems(bag, frames.rig.ledger)  # It raises, with the causes.
+        assert first
+        # A rig that stands still has no motion between its exposures mixed into its mountings.
+        standing = BagFrames(bag, RigSettings(odom_frame=first.frame_id))
+        whole = next((frame for frame in standing if all(frame.views)), None)
+    if whole is None:
+        raise PerceptionError(f"{path} has no set with an image from every camera: run `doctor`")
+    names = camera_names([topics.image for topics in frames.cameras])
+    views = whole.grounded().present.values()
+    cameras = [
+        SimulatedCamera(name, view.projection, view.base_from_camera)
+        for name, view in zip(names, views, strict=True)
+    ]
+    for camera in cameras:
+        if camera.base_from_camera[2, 3] <= 0:
+            raise PerceptionError(
+                f"{path}: {camera.name} is at or under the ground, as TF has no base_footprint"
+            )
+    return cameras
