@@ -86,13 +86,10 @@ def _framed(camera: int, view: View, plan: ViewPlan) -> list[NetworkView]:
         return [
             NetworkView(camera, view, crop, view.intrinsics, crop.input_from_image, pose, height)
         ]
-    views, trained = [], plan.trained
-    for yaw in plan.yaws:
-        reprojection, pose = plan.reprojection(view, yaw)
-        scale, told_height = reprojection.stretch.depth_scale, plan.learned_height(height)
-        pose[:3, :3] = pose[:3, :3] @ trained.level_from_camera
-        pose[2, 3] = trained.height * scale
-        views.append(
-            NetworkView(camera, view, reprojection, *plan.calibration, pose, told_height, scale)
+    told_height = plan.learned_height(height)
+    return [
+        NetworkView(
+            camera, view, cut, *plan.calibration, pose, told_height, cut.stretch.depth_scale
         )
-    return views
+        for cut, pose in plan.reprojections(view)
+    ]

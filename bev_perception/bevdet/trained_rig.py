@@ -42,6 +42,10 @@ class TrainedCamera:
         (fx, fy), (cx, cy) = self.focal, self.principal_point
         return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
 
+    @property
+    def is_level(self) -> bool:
+        return self.up == (0, -1, 0)
+
     @cached_property
     def level_from_camera(self) -> Array:
         """The rotation to the upright, level camera that has the same heading."""

@@ -1,7 +1,8 @@
 """How one camera's field is shared out among views that look like a camera of training."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from math import atan, ceil, dist, radians, sqrt
+from math import atan, atan2, ceil, dist, radians, sqrt
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from bev_perception.bevdet.trained_rig import TrainedCamera, TrainedRig
 from bev_perception.ops.crop import Crop
 from bev_perception.ops.reprojection import Reprojection, Stretch
 from bev_perception.sensors.frame import View
-from bev_perception.sensors.poses import BODY_FROM_OPTICAL, heading, level_camera, level_pose
+from bev_perception.sensors.poses import camera_facing, level_camera
 
 _LEAST_SKY = 0.2
 """The share of the input that stays above the principal point, where distant objects are."""
@@ -22,7 +23,8 @@ _NEARER = 0.03
 """A camera must see the ground at this much more slope than the edge of the grid has."""
 _MOST_SAMPLES = 6
 _DRIFT = radians(1)
-"""A plan holds while the camera's tilt stays within this, and its height within this share."""
+"""A plan holds while the camera's tilt and the share of its height change by less than this."""
+_ROW_MARGIN = 4
 
 
 def full_width(view: View, config: BevDetConfig) -> Crop:
@@ -40,11 +42,13 @@ class ViewPlan:
     def __init__(self, view: View, config: BevDetConfig) -> None:
         self._config, self._source = config, view.projection
         *self._up, self._height = view.base_from_camera[2].tolist()
+        self._focal = float(view.intrinsics[1, 1])
         self.crop = full_width(view, config)
         own = TrainedCamera.of(view, self.crop)
         # A model that names no rig is taken to know whatever camera it is given.
         self.rig = config.rig or TrainedRig(cameras=(own,))
         self.trained = self.rig.nearest(own)
+        self._knee = self.trained.height / config.grid.radius
         self.calibration = (self.trained.intrinsics, np.eye(3))
         """The intrinsics and the input_from_image that a reprojected view is described by."""
         if not config.rig:
@@ -58,8 +62,9 @@ class ViewPlan:
         centre, focal = self.trained.principal_point[0], self.trained.focal[0]
         self._reach = atan((config.input_size[0] - centre) / focal), atan(centre / focal)
         self.yaws = [0.0] if self.is_plain(view) or not config.rig else self._spread()
-        self._samples, self._rows = self._sample_counts(), (0, view.image.size[1])
-        self._rows = self._rows_in_use(view)
+        self._samples = self._sample_counts()
+        self._row_span = 0.0, 0.0  # Views have to be made to find it.
+        self._row_span = self._rows_reached(view)
 
     @property
     def share_in_use(self) -> float:
@@ -69,9 +74,7 @@ class ViewPlan:
         return used / (left - right) if left > right else 0.0
 
     def holds_for(self, view: View) -> bool:
-        *up, height = view.base_from_camera[2].tolist()
-        steady = dist(up, self._up) < _DRIFT and abs(height - self._height) < _DRIFT * height
-        return steady and view.projection is self._source
+        return self._drift(view) < _DRIFT and view.projection is self._source
 
     def is_plain(self, view: View) -> bool:
         """Tell whether the camera is so like a trained one that its crop is all that it needs."""
@@ -92,25 +95,43 @@ class ViewPlan:
         # Beyond the heights of training, a stretch alone makes objects too tall or too flat for
         # their width. Scaling all distances takes over half of the difference.
         depth_scale = sqrt(height / self.learned_height(height))
-        seeming = self.trained.height
-        return Stretch(seeming / self._config.grid.radius, height / seeming, depth_scale)
+        return Stretch(self._knee, height / self.trained.height, depth_scale)
 
-    def reprojection(self, view: View, yaw: float) -> tuple[Reprojection, Transform]:
-        """Return the view with that yaw, and the pose of the level camera that faces its way."""
-        pose = view.base_from_camera
-        x, y, height = pose[:3, 3].tolist()
-        base_from_level = level_pose(heading(pose) + yaw, (x, y, height)) @ BODY_FROM_OPTICAL
-        reprojection = Reprojection(
-            self._source,
-            self._config.input_size,
-            self.trained.level_from_pixel,
-            self.stretch(height),
-            pose[:3, :3].T @ base_from_level[:3, :3],
-            self._samples,
-            self._rows,
-            view.mask,
-        )
-        return reprojection, base_from_level
+    def reprojections(self, view: View) -> Iterator[tuple[Reprojection, Transform]]:
+        """Yield each view, with the pose of the camera that it seems to come from."""
+        (_, _, ahead_x, x), (_, _, ahead_y, y), (*_, height), _ = view.base_from_camera.tolist()
+        camera_from_base, stretch = view.base_from_camera[:3, :3].T, self.stretch(height)
+        seeming_height = self.trained.height * stretch.depth_scale
+        rows = self._rows_within(self._drift(view))
+        for yaw in self.yaws:
+            bearing = atan2(ahead_y, ahead_x) + yaw
+            pose = camera_facing(bearing, (x, y, seeming_height))
+            camera_from_level = camera_from_base @ pose[:3, :3]
+            reprojection = Reprojection(
+                self._source,
+                self._config.input_size,
+                self.trained.level_from_pixel,
+                stretch,
+                camera_from_level,
+                self._samples,
+                rows,
+                view.mask,
+            )
+            if not self.trained.is_level:
+                pose[:3, :3] = pose[:3, :3] @ self.trained.level_from_camera
+            yield reprojection, pose
+
+    def _drift(self, view: View) -> float:
+        """Return how far the camera has turned since the plan, plus the share that it has risen."""
+        *up, height = view.base_from_camera[2].tolist()
+        return dist(up, self._up) + abs(height / self._height - 1)
+
+    def _rows_within(self, drift: float) -> tuple[int, int]:
+        # Away from the axis, a turn moves a pixel farther than the focal length says.
+        margin = _ROW_MARGIN + 3 * drift * self._focal
+        (top, bottom), height = self._row_span, self._source.size[1]
+        first = int(min(max(top - margin, 0), height - 1))
+        return first, int(min(max(bottom + margin, first + 1), height))
 
     def _survey(self, view: View) -> tuple[bool, bool, tuple[float, float]]:
         """Look all round at the horizon and at the ground below it, as far as a view holds them."""
@@ -146,22 +167,14 @@ class ViewPlan:
     def _sample_counts(self) -> tuple[int, int]:
         """Return about one sample for each pixel of the image, so that fine detail cannot alias."""
         stretch = self.stretch(self._height)
-        across = self._source.intrinsics[0, 0] / self.trained.focal[0]
+        across = self._focal / self.trained.focal[0]
         down = across * max(stretch.height_ratio, 1) / stretch.depth_scale
         across, down = (min(max(round(each), 1), _MOST_SAMPLES) for each in (across, down))
         return across, down
 
-    def _rows_in_use(self, view: View) -> tuple[int, int]:
-        """Return the rows of the image that the views can reach while this plan holds."""
+    def _rows_reached(self, view: View) -> tuple[float, float]:
+        """Return the first and the last row of the image that the views read."""
         width, height = self._config.input_size
-        columns, rows = np.linspace(-1, width, 17)[None], np.linspace(-1, height, 9)[:, None]
-        reached = np.array(
-            [
-                np.broadcast_arrays(*self.reprojection(view, yaw)[0].sources(columns, rows))[1]
-                for yaw in self.yaws
-            ]
-        )
-        # Away from the axis, a turn moves a pixel farther than the focal length says.
-        image_height, margin = view.image.size[1], 3 * _DRIFT * self._source.intrinsics[1, 1] + 2
-        first = int(np.clip(reached.min() - margin, 0, image_height - 1))
-        return first, int(np.clip(reached.max() + margin, first + 1, image_height))
+        columns, rows = np.linspace(-1, width, 33)[None], np.linspace(-1, height, 9)[:, None]
+        reached = np.array([each.sources(columns, rows)[1] for each, _ in self.reprojections(view)])
+        return float(reached.min()), float(reached.max())

@@ -39,9 +39,15 @@ def heading(base_from_camera: Transform) -> float:
     return atan2(base_from_camera[1, 2], base_from_camera[0, 2])
 
 
+def camera_facing(yaw: float, position: Iterable[float]) -> Transform:
+    """Return the pose of an upright, level camera's optical frame."""
+    (x, y, z), c, s = position, cos(yaw), sin(yaw)
+    return np.array([s, 0.0, c, x, -c, 0.0, s, y, 0.0, -1.0, 0.0, z, 0, 0, 0, 1.0]).reshape(4, 4)
+
+
 def level_camera(base_from_camera: Transform) -> Transform:
     """Return the upright, level camera that has the same place and the same heading."""
-    return level_pose(heading(base_from_camera), base_from_camera[:3, 3]) @ BODY_FROM_OPTICAL
+    return camera_facing(heading(base_from_camera), base_from_camera[:3, 3])
 
 
 def pitched_down(base_from_camera: Transform, angle: float) -> Transform:

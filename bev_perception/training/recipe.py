@@ -45,7 +45,7 @@ class Recipe(Record):
     """Without them, drives are simulated."""
     rig: RigSettings = RigSettings()
     truth: str = TRUTH_NAMESPACE
-    drives: int = Field(default=1500, ge=1)
+    drives: int = Field(default=1600, ge=1)
     steps: int = Field(default=13_000, ge=1)
     clips: int = Field(default=6, ge=1)
     """In a batch."""

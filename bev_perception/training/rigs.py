@@ -14,7 +14,7 @@ from bev_perception.simulation.cameras import SimulatedCamera, cameras_of
 from bev_perception.simulation.settings import DriveSettings
 
 SIMULATED_HEIGHTS = 0.45, 3.1
-SIMULATED_LEAST_FOCAL = 170.0
+SIMULATED_LEAST_FOCAL = 180.0
 _SECONDS, _RATE = 5, 2
 
 
@@ -36,11 +36,11 @@ def varied_drive(seed: int) -> tuple[DriveSettings, list[SimulatedCamera]]:
 def _optics_and_tilts(random: np.random.Generator) -> dict[str, object]:
     # The columns are the share, cameras, fisheye, field of view and width.
     kinds = [
-        (0.53, 6, False, (56, 71), (448, 800)),
+        (0.53, 6, False, (56, 69), (448, 800)),
         (0.09, 3, False, (110, 130), (800, 1280)),
         (0.04, 2, True, (180, 200), (640, 1120)),
         (0.11, 6, False, (72, 100), (512, 800)),
-        (0.23, 4, True, (150, 200), (608, 1120)),
+        (0.23, 4, True, (150, 195), (608, 1120)),
     ]
     _, cameras, fisheye, field, widths = kinds[random.choice(5, p=[kind[0] for kind in kinds])]
     width = 16 * round(random.uniform(*widths) / 16)

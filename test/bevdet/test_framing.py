@@ -111,12 +111,11 @@ def test_views_cover_the_field_and_read_only_the_rows_that_are_uploaded(random):
     plan = ViewPlan(camera, config)
     assert plan.share_in_use > 0.95
     assert len(plan.yaws) <= np.ptp(plan.field) / np.radians(64) + 1
-    swayed = pitched_down(camera.base_from_camera, np.radians(random.choice([-0.99, 0.99])))
+    swayed = pitched_down(camera.base_from_camera, np.radians(random.choice([-0.99, 0, 0.99])))
     camera = replace(camera, base_from_camera=swayed)
     assert plan.holds_for(camera)
     rows, columns = np.indices(config.input_size[::-1])
-    for yaw in plan.yaws:
-        reprojection, _ = plan.reprojection(camera, yaw)
+    for reprojection, _ in plan.reprojections(camera):
         _, reached, seen = reprojection.sources(columns, rows)
         reached = reached[seen].clip(0, SIZE[1] - 1)
         assert reprojection.rows[0] <= reached.min() <= reached.max() <= reprojection.rows[1] - 1
