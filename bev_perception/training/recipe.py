@@ -46,7 +46,7 @@ class Recipe(Record):
     rig: RigSettings = RigSettings()
     truth: str = TRUTH_NAMESPACE
     drives: int = Field(default=1600, ge=1)
-    steps: int = Field(default=13_000, ge=1)
+    steps: int = Field(default=41_000, ge=1)
     clips: int = Field(default=6, ge=1)
     """In a batch."""
     learning_rate: float = Field(default=4e-3, gt=0)
