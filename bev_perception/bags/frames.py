@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from bev_perception.bags.cameras import find_cameras
+from bev_perception.bags.faults import final_problems
 from bev_perception.bags.feeding import fed
 from bev_perception.bags.source import Source
+from bev_perception.errors import PerceptionError
 from bev_perception.sensors.frame import Frame
 from bev_perception.sensors.rig import Rig
 from bev_perception.sensors.settings import RigSettings
@@ -24,3 +26,14 @@ class BagFrames:
 
     def __iter__(self) -> Iterator[Frame]:
         return fed(self._bag, self.rig)
+
+    def first_whole(self) -> Frame:
+        """Return the first frame that has every camera, or raise the reasons why there is none."""
+        for frame in self:
+            if all(frame.views):
+                return frame
+            self.rig.ledger.publish_set(list(frame.present))
+        problems = final_problems(self._bag, self.rig.ledger)
+        raise PerceptionError(
+            "\n  ".join([f"{self._bag} has no set with every camera:", *problems])
+        )

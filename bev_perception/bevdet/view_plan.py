@@ -27,12 +27,10 @@ _DRIFT = radians(1)
 _ROW_MARGIN = 4
 
 
-def full_width(view: View, config: BevDetConfig) -> Crop:
-    """Return the crop that BEVDet makes of a camera of training."""
-    crop = Crop.bottom(view.image.size, config.input_size)
-    if config.rig is None:
-        return crop
-    highest = round(view.intrinsics[1, 2] * crop.scale[1] - _LEAST_SKY * config.input_size[1])
+def full_width(view: View, input_size: tuple[int, int]) -> Crop:
+    """Return BEVDet's own crop, raised if it would leave too little above the horizon."""
+    crop = Crop.bottom(view.image.size, input_size)
+    highest = round(view.intrinsics[1, 2] * crop.scale[1] - _LEAST_SKY * input_size[1])
     return crop if crop.top <= highest else replace(crop, top=highest)
 
 
@@ -43,7 +41,9 @@ class ViewPlan:
         self._config, self._source = config, view.projection
         *self._up, self._height = view.base_from_camera[2].tolist()
         self._focal = float(view.intrinsics[1, 1])
-        self.crop = full_width(view, config)
+        self.crop = Crop.bottom(view.image.size, config.input_size)
+        if config.rig:
+            self.crop = full_width(view, config.input_size)
         own = TrainedCamera.of(view, self.crop)
         # A model that names no rig is taken to know whatever camera it is given.
         self.rig = config.rig or TrainedRig(cameras=(own,))
@@ -57,6 +57,7 @@ class ViewPlan:
             each for each in self.rig.cameras if own.pixels_from(each) <= self.rig.tolerance
         ]
 
+        self._fills_crop = view.projection.lens is None or self._lens_fills_crop(view)
         self.sees_horizon, self.sees_ground, self.field = self._survey(view)
         """`field` holds the bearings of its right and left edge, leftward of its heading."""
         centre, focal = self.trained.principal_point[0], self.trained.focal[0]
@@ -77,11 +78,14 @@ class ViewPlan:
         return self._drift(view) < _DRIFT and view.projection is self._source
 
     def is_plain(self, view: View) -> bool:
-        """Tell whether the camera is so like a trained one that its crop is all that it needs."""
+        """Tell whether the camera's crop is all that it needs."""
         if view.mask is not None:
             return False
+        return not self._config.rig or (self._fills_crop and self.is_like_trained(view))
+
+    def is_like_trained(self, view: View) -> bool:
         *up, height = view.base_from_camera[2].tolist()
-        return not self._config.rig or any(
+        return any(
             max(dist(up, each.up), abs(height / each.height - 1)) <= self.rig.tolerated_angle(each)
             for each in self._alike
         )
@@ -132,6 +136,14 @@ class ViewPlan:
         (top, bottom), height = self._row_span, self._source.size[1]
         first = int(min(max(top - margin, 0), height - 1))
         return first, int(min(max(bottom + margin, first + 1), height))
+
+    def _lens_fills_crop(self, view: View) -> bool:
+        """Undistortion can leave black borders in a crop, which a network takes for objects."""
+        (width, height), (fx, _, cx), (_, fy, cy) = view.image.size, *view.intrinsics[:2]
+        top = max(self.crop.top / self.crop.scale[1], 0)
+        columns, rows = np.meshgrid(np.linspace(0, width - 1, 5), np.linspace(top, height - 1, 5))
+        x, y = (columns - cx) / fx, (rows - cy) / fy
+        return bool(self._source.pixels(x, y, np.ones_like(x))[2].all())
 
     def _survey(self, view: View) -> tuple[bool, bool, tuple[float, float]]:
         """Look all round at the horizon and at the ground below it, as far as a view holds them."""

@@ -119,9 +119,16 @@ class Projection:
 
 def projection(size: tuple[int, int], intrinsics: Array, lens: Lens | None) -> Projection:
     """Return the same object for the same calibration, so that its tables are made once."""
-    return _shared(size, tuple(intrinsics.ravel().tolist()), lens)
+    # The cache must not keep the lens itself, which holds megabytes of maps.
+    distortion = lens and (lens.coefficients, lens.equidistant)
+    return _shared(size, tuple(intrinsics.ravel().tolist()), distortion)
 
 
 @lru_cache(maxsize=64)
-def _shared(size: tuple[int, int], intrinsics: tuple[float, ...], lens: Lens | None) -> Projection:
+def _shared(
+    size: tuple[int, int],
+    intrinsics: tuple[float, ...],
+    distortion: tuple[tuple[float, ...], bool] | None,
+) -> Projection:
+    lens = distortion and Lens(size, intrinsics, *distortion)
     return Projection(size, np.reshape(intrinsics, (3, 3)), lens)

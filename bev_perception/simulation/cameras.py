@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bev_perception.arrays import Transform
-from bev_perception.bags.faults import final_problems
 from bev_perception.bags.frames import BagFrames
 from bev_perception.bags.reader import Bag
 from bev_perception.errors import PerceptionError
@@ -42,15 +41,9 @@ def cameras_of(settings: DriveSettings) -> list[SimulatedCamera]:
 def _recorded(path: Path) -> list[SimulatedCamera]:
     with Bag(path) as bag:
         frames = BagFrames(bag, RigSettings())
-        first = next(iter(frames), None)
-        if first is None:
-            final_problems(bag, frames.rig.ledger)  # It raises, with the causes.
-        assert first
+        base_frame = frames.first_whole().frame_id
         # A rig that stands still has no motion between its exposures mixed into its mountings.
-        standing = BagFrames(bag, RigSettings(odom_frame=first.frame_id))
-        whole = next((frame for frame in standing if all(frame.views)), None)
-    if whole is None:
-        raise PerceptionError(f"{path} has no set with an image from every camera: run `doctor`")
+        whole = BagFrames(bag, RigSettings(odom_frame=base_frame)).first_whole()
     names = camera_names([topics.image for topics in frames.cameras])
     views = whole.grounded().present.values()
     cameras = [

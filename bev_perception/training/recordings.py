@@ -58,11 +58,7 @@ def config_to_learn(recipe: Recipe, config: BevDetConfig) -> BevDetConfig:
 def _first_views(recipe: Recipe, path: Path) -> Iterator[View]:
     with Bag(path) as bag:
         frames = BagFrames(bag, recipe.rig)
-        whole = next((frame for frame in frames if all(frame.views)), None)
-        if whole is None:
-            frames.rig.ledger.publish_set([])
-            causes = final_problems(bag, frames.rig.ledger)
-            raise PerceptionError("\n  ".join([f"{bag} has no set with every camera", *causes]))
+        whole = frames.first_whole()
     masked = Body(recipe.rig, len(frames.cameras)).masked(whole)
     for camera, view in masked.grounded().present.items():
         try:

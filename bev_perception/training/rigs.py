@@ -8,7 +8,7 @@ import numpy as np
 
 from bev_perception.bevdet.config import BevDetConfig
 from bev_perception.bevdet.trained_rig import TrainedCamera, TrainedRig
-from bev_perception.bevdet.view_plan import ViewPlan
+from bev_perception.bevdet.view_plan import ViewPlan, full_width
 from bev_perception.sensors.frame import View
 from bev_perception.simulation.cameras import SimulatedCamera, cameras_of
 from bev_perception.simulation.settings import DriveSettings
@@ -78,10 +78,12 @@ def rig_to_learn(views: Iterable[View], config: BevDetConfig) -> TrainedRig:
     }
     cameras = list(config.rig.cameras) if config.rig else []
     for view in views:
-        known = cameras or [TrainedCamera((1, 1), (0, 0), 1)]
-        rig = TrainedRig.model_validate(ranges | {"cameras": known})
+        rig = TrainedRig.model_validate(ranges | {"cameras": cameras}) if cameras else None
         plan = ViewPlan(view, config.model_copy(update={"rig": rig}))
-        shown = plan.sees_horizon and plan.sees_ground if config.rig else plan.is_plain(view)
+        if config.rig:
+            shown = plan.sees_horizon and plan.sees_ground
+        else:
+            shown = rig is not None and plan.is_like_trained(view)
         if not shown:
-            cameras.append(TrainedCamera.of(view, plan.crop))
+            cameras.append(TrainedCamera.of(view, full_width(view, config.input_size)))
     return TrainedRig.model_validate(ranges | {"cameras": cameras})

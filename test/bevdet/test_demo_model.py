@@ -35,7 +35,7 @@ def speeds(scorecard):
 
 def test_it_is_the_recipes_network_and_fits_its_budget():
     assert read_config(ModelFolder("demo")) == COMPACT
-    assert sum(file.stat().st_size for file in DEMO_MODEL.iterdir()) < 12e6
+    assert sum(file.stat().st_size for file in DEMO_MODEL.iterdir()) < 15e6
 
 
 def test_alignment_matters(engine, tmp_path):

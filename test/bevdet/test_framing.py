@@ -20,6 +20,7 @@ from bev_perception.ops.crop import Crop
 from bev_perception.sensors.camera import camera_from_info
 from bev_perception.sensors.frame import View
 from bev_perception.sensors.image import CompressedImage, DistortedImage, RawImage
+from bev_perception.sensors.lens import Lens
 from bev_perception.sensors.poses import heading, inverse, moved, pitched_down
 from bev_perception.training.recipe import COMPACT
 from test.drives import Drive, camera_info
@@ -131,6 +132,14 @@ def test_a_camera_like_a_trained_one_keeps_its_crop_at_any_resolution():
     np.testing.assert_allclose(
         descriptors[:, :10], [[1260, 1260, 810, 480, 0.44, 0, 0, 0, 0.44, -140]] * 2
     )
+
+
+@pytest.mark.parametrize(("k1", "plain"), [(-0.1, True), (0.1, False)])
+def test_a_lens_that_would_leave_black_borders_is_reprojected(k1, plain):
+    camera = view()
+    lens = Lens(camera.image.size, tuple(camera.intrinsics.flat), (k1, *[0] * 13))
+    camera = replace(camera, image=DistortedImage(camera.image, lens))
+    assert ViewPlan(camera, CONFIG).is_plain(camera) == plain
 
 
 def test_the_depth_network_is_told_of_a_camera_that_it_knows():

@@ -2,12 +2,14 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import PIL.Image
 import yaml
 
 from bev_perception.bags.writer import write_bag
-from test.command import bev_perception
+from test.command import bev_perception, in_this_process
 from test.drives import Drive
 from test.results import read_jsonl
+from test.simulated import simulated_bag
 
 
 def renamed(drive):
@@ -66,9 +68,21 @@ def test_faults_are_named_and_no_file_is_written(tmp_path):
     assert "publish each camera's mounting" in broken("tf_static", transforms=[])
 
 
-def test_a_rig_unlike_that_of_training_and_missing_odometry_are_warned_of(tmp_path):
+def test_missing_odometry_is_warned_of(tmp_path):
     bag = write_bag(tmp_path / "bag", (entry for entry in Drive().messages() if entry[1] != "/tf"))
-    result = bev_perception("doctor", bag, "--model", "demo")
-    assert result.returncode == 0
+    result = in_this_process("doctor", bag)
+    assert result.exit_code == 0
     assert "warn TF: velocities will be unknown" in result.stdout
-    assert "`bev-perception train`" in result.stdout
+
+
+def test_fields_of_view_are_true_and_the_views_are_saved_even_of_a_refused_rig(tmp_path):
+    rig = {"cameras": 2, "fisheye": True, "field_of_view": 190, "camera_height": 5}
+    bag, views = simulated_bag(tmp_path / "bag", seconds=1, rate=2, **rig), tmp_path / "views.png"
+    result = in_this_process("doctor", bag, "--model", "demo", "--views", views)
+    assert result.exit_code == 1
+    assert (
+        "FAIL /cam_1/image_raw/compressed: 640x360 at 2.0 Hz, fisheye, 190° wide, facing 180°, "
+        "5.00 m above the ground, 100% of its field in use as 3 views; the camera is 5.00 m"
+    ) in result.stdout
+    with PIL.Image.open(views) as picture:
+        assert picture.size == (3 * 512 + 8, 2 * 192 + 4)

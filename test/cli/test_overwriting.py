@@ -32,6 +32,7 @@ COMMANDS = {
     "report.html": EVAL,
 }
 OTHER_COMMANDS = {
+    "views.png": "doctor BAG --model demo --views views.png",
     "bench.json": "bench --model demo --json bench.json",
     "graph.plan": "export demo -o graph.onnx --plan graph.plan",
     "keypoints.json": "keypoints mesh.ply -o keypoints.json",

@@ -92,7 +92,13 @@ def descriptors(arrays):
 def test_every_kernel_file_belongs_to_a_plugin_or_takes_bytes():
     used = {contract.function.__module__.rpartition(".")[2] for contract in CONTRACTS}
     of_torch_engine = {"dense", "stem", "junction"}
-    others = {"preprocess", "sort_votes", "convert_colour", "undistort"} | of_torch_engine
+    others = {
+        "preprocess",
+        "sort_votes",
+        "convert_colour",
+        "undistort",
+        "reproject",
+    } | of_torch_engine
     assert {file.stem for file in PLUGINS.glob("*.cu")} - used == others
 
 

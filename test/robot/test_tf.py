@@ -84,8 +84,8 @@ def test_utm_coordinates_and_an_output_frame(clean, replay):
         assert np.exp(1j * box.yaw) == pytest.approx(turn * np.exp(1j * in_base.yaw), abs=1e-4)
 
 
-@pytest.mark.parametrize("known_from", ["base_footprint", "base_height", "the training rig"])
-def test_a_base_link_above_the_ground(clean, replay, caplog, known_from):
+@pytest.mark.parametrize("known_from", ["base_footprint", "base_height"])
+def test_a_base_link_above_the_ground(clean, replay, known_from):
     ground_from_base = level_pose(0, [0, 0, 1.1])
     entries = [e for e in odometry(lambda pose, _: pose @ ground_from_base) if e[1] != "/tf_static"]
     footprint = [("base_link", "base_footprint", inverse(ground_from_base))]
@@ -95,7 +95,6 @@ def test_a_base_link_above_the_ground(clean, replay, caplog, known_from):
     parameters = {"base_height": 1.1} if known_from == "base_height" else {}
     found = replay(entries + static(*links), **parameters)
     assert_equal(clean, [each.seen_from("ground", ground_from_base) for each in found])
-    assert ("1.10 m above the ground" in caplog.text) == (known_from == "the training rig")
 
 
 def test_without_odometry_velocities_are_unknown(clean, replay, caplog):

@@ -7,13 +7,20 @@ from hypothesis import strategies as st
 from bev_perception.messages.boxes import read_detected_objects
 from bev_perception.messages.typestore import serialised
 from bev_perception.ops.rotated_nms import intersection_area
+from bev_perception.sensors.camera import camera_from_info
+from bev_perception.sensors.poses import heading, inverse, moved
+from bev_perception.sensors.projection import Projection
 from bev_perception.sensors.stamps import stamp_ns
+from bev_perception.simulation.cameras import cameras_of
 from bev_perception.simulation.drive import START_NS
-from bev_perception.simulation.lens import Lens
+from bev_perception.simulation.photograph import Photographer
 from bev_perception.simulation.renderer import Renderer
 from bev_perception.simulation.settings import DriveSettings
 from bev_perception.simulation.world import Actor, World
-from test.simulated import messages
+from test.drives import camera_info
+from test.mountings import any_calibration, any_mounting
+from test.ops.running import randoms
+from test.simulated import messages, simulated_bag
 
 SMALL = {"width": 160, "height": 90, "seconds": 1.5}
 
@@ -59,8 +66,8 @@ def test_speed_and_turn_can_be_fixed():
     )
 
 
-def staged_scene(poses, velocity=0):
-    """What the front camera sees of a truck and a cone at these x, y and yaw."""
+def staged_scene(poses, velocity=0, projection=None, pose=None):
+    """What a camera, by default the front one, sees of a truck and a cone at these x, y and yaw."""
     drive = DriveSettings(seconds=1)
     world = World(drive)
     world.actors = [
@@ -68,7 +75,9 @@ def staged_scene(poses, velocity=0):
         Actor("traffic_cone", np.array([0.5, 0.5, 0.8]), np.full((2, 3), 99)),
     ]
     world.poses = lambda seconds: np.array(poses) + np.array([velocity * seconds, 0, 0])
-    return Renderer(world, drive).render(0, drive.base_from_camera(0))
+    front = cameras_of(drive)[0]
+    pose = front.base_from_camera if pose is None else pose
+    return Photographer(Renderer(world, drive.seed)).take(0, projection or front.projection, pose)
 
 
 def test_nearer_things_hide_farther_ones():
@@ -88,14 +97,48 @@ def test_labels_hold_moving_and_standing_objects():
     assert {box.moving for box in read_detected_objects(truth[0])} == {True, False}
 
 
-@pytest.mark.parametrize("k1", [-0.3, 0.2])
-def test_distortion_is_that_of_the_camera_info(k1):
-    drive = DriveSettings(distortion=k1)
-    lens, point = Lens(drive), np.array([0.5, 0.25, 1])
-    rows, columns = np.indices(lens.size[::-1], np.float32)
-    sources = lens.distorted(np.dstack([columns, rows]))
-    still, coefficients = np.zeros(3), np.array(drive.distortion_coefficients, float)
-    pixel = cv2.projectPoints(point, still, still, drive.intrinsics, coefficients)[0].ravel()
-    np.testing.assert_allclose(
-        sources[round(pixel[1]), round(pixel[0])], (lens.intrinsics @ point)[:2], atol=1
-    )
+@given(randoms)
+@settings(max_examples=12)
+def test_a_cone_shows_where_opencv_projects_it(random):
+    size, pose = (480, 360), any_mounting(random)
+    calibration = any_calibration(random, size)
+    camera = camera_from_info(camera_info(size=size, **calibration), "/info", rectified=False)
+    bearing = heading(pose) + random.uniform(-0.2, 0.2)
+    place = pose[:2, 3] + 14 * np.array([np.cos(bearing), np.sin(bearing)])
+    projection = Projection(size, camera.intrinsics, camera.lens)
+    image, shown = staged_scene([(-900, 0, 0), (*place, 0)], projection=projection, pose=pose)
+    model = cv2.fisheye if projection.equidistant else cv2
+    low_in_cone, still = moved(inverse(pose), np.array([[[*place, 0.15]]])), np.zeros(3)
+    pixel = model.projectPoints(low_in_cone, still, still, camera.intrinsics, calibration["d"])[0]
+    red, green, blue = image[tuple(np.rint(pixel.ravel()[::-1]).astype(int))].astype(int)
+    assert red > green + 20 > blue + 40
+    assert shown[1] > 0
+
+
+def test_the_body_dips_as_it_brakes_and_leans_out_of_bends():
+    world = World(DriveSettings(speed=10, turn_radius=40, sway=0.4, body_pitch=1))
+    up_in_base = np.degrees(world.odom_from_base(2)[2, :2])
+    np.testing.assert_allclose(up_in_base, [-1, 0.4 * 10**2 / 40], atol=0.05)
+    world = World(DriveSettings(seed=3, sway=1))
+    places = [world.odom_from_base(seconds)[:2, 3] for seconds in (1.8, 2, 2.2)]
+    braking = -np.diff(np.linalg.norm(np.diff(places, axis=0), axis=1))[0] / 0.2**2
+    assert abs(braking) > 0.1
+    assert -np.degrees(world.odom_from_base(2)[2, 0]) == pytest.approx(braking, abs=0.02)
+
+
+def test_a_rig_is_read_from_a_bag(tmp_path):
+    rig = {"cameras": 2, "fisheye": True, "distortion": -0.02, "pitch": (9, -3), "roll": 180}
+    bag = simulated_bag(tmp_path / "bag", speed=15, rate=1, **rig, **SMALL)
+    read, made = cameras_of(DriveSettings(rig=str(bag))), cameras_of(DriveSettings(**rig, **SMALL))
+    for actual, expected in zip(read, made, strict=True):
+        assert (actual.name, actual.projection.lens) == (expected.name, expected.projection.lens)
+        np.testing.assert_allclose(actual.base_from_camera, expected.base_from_camera, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"field_of_view": 150}, "needs fisheye"), ({"pitch": (1, 2)}, "one for each of the 6")],
+)
+def test_settings_that_do_not_fit_together_are_refused(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        DriveSettings(**options)

@@ -4,6 +4,7 @@ import torch
 
 from bev_perception.bevdet.config import read_config
 from bev_perception.bevdet.detector import Detector
+from bev_perception.bevdet.framing import Framing
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
 from bev_perception.networks.bevdet_import import load_network
@@ -11,8 +12,10 @@ from bev_perception.training import train as training
 from bev_perception.training.batches import Batches
 from bev_perception.training.losses import losses
 from bev_perception.training.recipe import COMPACT, FIRST_TRAINING_SEED, Recipe
-from bev_perception.training.recordings import prepare
+from bev_perception.training.recordings import config_to_learn, prepare
+from bev_perception.training.rigs import rig_to_learn
 from test import small_models
+from test.bevdet.test_framing import view
 from test.simulated import simulated_bag
 
 
@@ -25,10 +28,14 @@ def bag(tmp_path_factory):
 def test_the_demo_model_fits_the_batches_of_its_recipe(tmp_path):
     """Its losses would be large if history, augmentation or targets were not as in inference."""
     recipe = Recipe(drives=1)
-    assert recipe.sources()[0].seed == FIRST_TRAINING_SEED
+    assert recipe.sources()[0] == FIRST_TRAINING_SEED
     batches = Batches(prepare(recipe, COMPACT, tmp_path), COMPACT, "cpu")
-    batch, network = batches.draw(np.random.default_rng(0), 1), load_network(ModelFolder("demo"))
-    assert batch.past.ravel().tolist() == [0, 0, 1, 2]
+    batch, network = batches.draw(np.random.default_rng(2), 2), load_network(ModelFolder("demo"))
+    assert batch.past.ravel().tolist() == [0, 0, 1, 2, 4, 4, 5, 6]
+    turns = torch.linalg.cross(
+        *batch.base_from_frustum[[0, 1, -2, -1], :, 2].view(2, 2, 3).unbind(1)
+    )
+    assert turns[0, 2] * turns[1, 2] < 0  # One clip is mirrored.
     assert batch.boxes[0, 0, 7:9].isnan().all()
     with torch.no_grad():
         true, stale = losses(network, batch), losses(network, batch._replace(past=batch.past * 0))
@@ -38,7 +45,8 @@ def test_the_demo_model_fits_the_batches_of_its_recipe(tmp_path):
 
 @pytest.mark.parametrize("name", small_models.CONFIGS)
 def test_every_loss_falls(bag, tmp_path, name):
-    config, recipe = small_models.CONFIGS[name], Recipe(bags=[bag], steps=40, clips=1)
+    recipe = Recipe(bags=[bag], steps=40, clips=1)
+    config = config_to_learn(recipe, small_models.CONFIGS[name])
     batches = Batches(prepare(recipe, config, tmp_path), config, "cpu")
     trainer = training.Trainer(recipe, small_models.network(name), "cpu")
     batch = batches.draw(np.random.default_rng(99), 4)
@@ -79,12 +87,32 @@ def test_an_interrupted_run_resumes_to_the_same_model(bag, small_model, tmp_path
     assert tuned.model_copy(update={"rig": None}) == config
     [camera] = tuned.rig.cameras
     assert (camera.focal[0], camera.height) == pytest.approx((80 / np.tan(np.radians(47.5)), 1.8))
-    batches = Batches(prepare(recipe, config, tmp_path), config, "cpu")
+    batches = Batches(prepare(recipe, tuned, tmp_path), tuned, "cpu")
     unbroken = training.Trainer(recipe, small_models.network(), "cpu")
     for _ in range(recipe.steps):
         advance(unbroken, batches)
     resumed = load_network(ModelFolder(target)).state_dict()
     torch.testing.assert_close(resumed, unbroken.network.state_dict(), rtol=1e-3, atol=1e-6)
+
+
+def test_a_model_serves_the_cameras_that_it_is_tuned_on():
+    cameras = [view(height=4), view(height=0.3, pitch=40), view((160, 90), 126, (81, 48))]
+    config = COMPACT.model_copy(update={"rig": rig_to_learn(cameras, COMPACT)})
+    assert len(Framing(config, 3).views(dict(enumerate(cameras)))) == 3
+    assert [each.up[2] < 0 for each in config.rig.cameras] == [False, True]
+
+
+def test_rigs_with_different_numbers_of_views_share_a_batch(bag, tmp_path):
+    other = simulated_bag(tmp_path / "other", seconds=2, rate=2, cameras=1, width=320, height=180)
+    recipe = Recipe(bags=[bag, other])
+    config = config_to_learn(recipe, COMPACT)
+    batches = Batches(prepare(recipe, config, tmp_path), config, "cpu")
+    real_views = set()
+    for seed in range(30):
+        batch = batches.draw(np.random.default_rng(seed), 1)
+        assert batch.frame_of_view.bincount().tolist() == [8] * 4
+        real_views.add(int((batch.eye_heights > 0).sum()))
+    assert real_views == {4, 32}
 
 
 def test_a_bag_too_sparse_for_history_is_refused(tmp_path):
