@@ -11,6 +11,10 @@
     # false leaves configuring and activating to a lifecycle manager.
     autostart: true
 
+    # true reads cameras outside the range that the model serves. Their boxes are wrong, so use it
+    # only for measuring.
+    allow_untrained_rig: false
+
     # One topic for each camera, in any order. TOPIC/compressed is used if TOPIC is silent.
     image_topics:
       - /cam_front_left/image_raw
@@ -30,8 +34,14 @@
 
     # The vehicle's frame. Empty: base_link, or what carries the cameras.
     base_frame: ""
-    # Metres from the ground up to it. auto: from base_footprint, or else from the training rig.
+    # Metres from the ground up to it. auto: from base_footprint, or else zero.
     base_height: auto
+    # Correct for the pitch and roll of the body that odometry shows.
+    body_tilt: true
+    # The robot's corners in the base frame. No box is reported within them.
+    # body_outline: "[[3.6, 0.9], [3.6, -0.9], [-1.0, -0.9], [-1.0, 0.9]]"
+    # An image file for each of image_topics, black where it sees the robot, or "" for none.
+    # body_masks: [~/masks/front_left.png, "", ...]
     # The frame of the boxes. Empty: the base frame.
     output_frame: ""
     # The frame in which the vehicle moves smoothly. Empty: odom, or the first that it moves in.

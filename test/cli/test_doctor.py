@@ -81,8 +81,9 @@ def test_fields_of_view_are_true_and_the_views_are_saved_even_of_a_refused_rig(t
     result = in_this_process("doctor", bag, "--model", "demo", "--views", views)
     assert result.exit_code == 1
     assert (
-        "FAIL /cam_1/image_raw/compressed: 640x360 at 2.0 Hz, fisheye, 190° wide, facing 180°, "
-        "5.00 m above the ground, 100% of its field in use as 3 views; the camera is 5.00 m"
+        "fisheye, 190° wide, facing 180°, 5.00 m above the ground, "
+        "100% of its field in use as 3 views; the camera is 5.00 m above the ground"
     ) in result.stdout
+    assert "FAIL /cam_1/image_raw/compressed: 640x360" in result.stdout
     with PIL.Image.open(views) as picture:
         assert picture.size == (3 * 512 + 8, 2 * 192 + 4)

@@ -15,6 +15,7 @@ from bev_perception.benchmark.bench import FIGURES
 from bev_perception.deployment.single_graph import SINGLE_GRAPH
 from bev_perception.doctor.parameters import PARAMETERS
 from bev_perception.drawing.video import VIDEO
+from bev_perception.drawing.views_picture import VIEWS
 from bev_perception.errors import PerceptionError
 from bev_perception.nuscenes.submission import write_submission
 from bev_perception.outputs import require_replaceable, text_output
@@ -131,7 +132,7 @@ def test_a_file_that_appears_during_the_work_survives(tmp_path):
     assert file.read_text() == "mine"
 
 
-@pytest.mark.parametrize("kind", [RESULTS, VIDEO, PARAMETERS, SINGLE_GRAPH, FIGURES])
+@pytest.mark.parametrize("kind", [RESULTS, VIDEO, VIEWS, PARAMETERS, SINGLE_GRAPH, FIGURES])
 @given(content=st.binary(min_size=1) | st.text(min_size=1).map(str.encode))
 @example(content=b"[" * 100_000)
 def test_arbitrary_content_is_refused_with_a_message(tmp_path, kind, content):

@@ -8,6 +8,7 @@ import pytest
 
 pytest.importorskip("rclpy")
 
+from diagnostic_msgs.msg import DiagnosticStatus
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState, GetState
 from rcl_interfaces.srv import DescribeParameters, SetParameters
@@ -103,6 +104,17 @@ def test_best_effort_images_latched_info_and_a_topic_of_unexpected_type(start_no
     assert_same_boxes(
         expected_boxes(small_model(), DRIVE)[-1], node.received["/bevdet4d/objects"][-1]
     )
+
+
+def test_a_camera_outside_the_models_range_is_an_error_and_the_others_go_on(start_node):
+    drive = Drive(sets=3)
+    node, messages = start_node(model="demo", image_topics=drive.image_topics), entries(drive)
+    messages[0][1].transforms[1].transform.translation.z = 6.0
+    node.connect(messages)
+    node.play(messages, 0.02)
+    node.wait_until(lambda: node.received["/bevdet4d/objects"])
+    node.wait_until(lambda: "/cam1/image_raw: the camera is 6.00 m above" in node.status.message)
+    assert node.status.level == DiagnosticStatus.ERROR
 
 
 def test_a_dead_camera_is_named_and_taken_back_and_a_flood_is_counted(start_node, small_model):

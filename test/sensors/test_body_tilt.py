@@ -50,7 +50,7 @@ def test_braking_to_a_halt_on_a_hill(direction):
     pitches = 1.5 * np.sin(np.pi * np.clip(TIMES - 1, 0, 4) / 4) ** 2
     drive = on_a_plane(direction * np.clip(15 - 3 * TIMES, 0, 12), 0, pitches)
     found = tilts([tilted_pose(-0.1, 0.05) @ pose for pose in drive])
-    np.testing.assert_allclose(found, np.column_stack([pitches, 0 * TIMES]), atol=0.2)
+    np.testing.assert_allclose(found, np.column_stack([pitches, 0 * TIMES]), atol=1e-6)
 
 
 def test_leaning_out_of_a_bend_on_a_hill():

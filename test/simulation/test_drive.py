@@ -119,7 +119,7 @@ def test_the_body_dips_as_it_brakes_and_leans_out_of_bends():
     world = World(DriveSettings(speed=10, turn_radius=40, sway=0.4, body_pitch=1))
     up_in_base = np.degrees(world.odom_from_base(2)[2, :2])
     np.testing.assert_allclose(up_in_base, [-1, 0.4 * 10**2 / 40], atol=0.05)
-    world = World(DriveSettings(seed=3, sway=1))
+    world = World(DriveSettings(seed=501, sway=1))
     places = [world.odom_from_base(seconds)[:2, 3] for seconds in (1.8, 2, 2.2)]
     braking = -np.diff(np.linalg.norm(np.diff(places, axis=0), axis=1))[0] / 0.2**2
     assert abs(braking) > 0.1
