@@ -17,7 +17,12 @@ from bev_perception.sensors.frame import View
 from bev_perception.validation import Record
 
 _LOWEST, _HIGHEST = 0.75, 1.4
-"""The heights to which a stretched view carries a model, as multiples of those of its training."""
+"""The heights to which a stretched view carries a model, as multiples of that of its training."""
+_SPARE_SHARE, _SPARE_METRES = 0.05, 0.05
+"""How far a model that records its heights is carried beyond them, as by a load or by braking.
+
+Such a model has learned to find pitch errors from the horizon, which stretching moves.
+"""
 _COARSEST = 0.45
 """The least focal length that a model reads untrained, as a share of that of its input."""
 
@@ -90,8 +95,13 @@ class TrainedRig(Record):
         return self.heights or (trained.height, trained.height)
 
     def served_heights(self, trained: TrainedCamera) -> tuple[float, float]:
-        lowest, highest = self.learned_heights(trained)
-        return _LOWEST * lowest, _HIGHEST * highest
+        if not self.heights:
+            return _LOWEST * trained.height, _HIGHEST * trained.height
+        lowest, highest = self.heights
+        return (
+            lowest * (1 - _SPARE_SHARE) - _SPARE_METRES,
+            highest * (1 + _SPARE_SHARE) + _SPARE_METRES,
+        )
 
     def served_focal(self, trained: TrainedCamera) -> float:
         """Return the least focal length that a real camera may have, in its own pixels."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from bev_perception.arrays import Array
 from bev_perception.sensors.image import RawImage
-from bev_perception.sensors.projection import Projection
+from bev_perception.sensors.projection import Projection, linear, projected
 
 
 class Stretch(NamedTuple):
@@ -48,11 +48,9 @@ class Reprojection(NamedTuple):
 
     def sources(self, column: Array, row: Array) -> tuple[Array, Array, Array]:
         """Return the image's column and row for each pixel of the view, and whether it is seen."""
-        right, down, ahead = (_linear(line, column, row) for line in self.level_from_pixel)
-        across, slope = right / ahead, self.stretch.true_slope(down / ahead)
-        return self.source.pixels(
-            *(_linear(line, across, slope) for line in self.camera_from_level)
-        )
+        across, slope = projected(self.level_from_pixel, column, row)
+        slope = self.stretch.true_slope(slope)
+        return self.source.pixels(*(linear(line, across, slope) for line in self.camera_from_level))
 
     def sample_sources(self) -> tuple[Array, Array, Array]:
         """Return `sources` for every sample of every pixel, as whole arrays of 32 bits."""
@@ -62,14 +60,6 @@ class Reprojection(NamedTuple):
         )
         x, y, seen = np.broadcast_arrays(*self.sources(column[None], row[:, None]))
         return np.ascontiguousarray(x), np.ascontiguousarray(y), seen
-
-
-def _linear(line: Array, x: Array, y: Array) -> Array:
-    """Terms of zero are left out, which keeps a level view's rows and columns one-dimensional."""
-    a, b, c = line.tolist()
-    if not b:
-        return a * x + c
-    return a * x + (b * y + c) if a else b * y + c
 
 
 def reprojected_bgr(image: RawImage, view: Reprojection, mean: tuple[float, float, float]) -> Array:

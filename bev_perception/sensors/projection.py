@@ -57,18 +57,17 @@ class Projection:
 
     def pixels(self, x: Array, y: Array, z: Array) -> tuple[Array, Array, Array]:
         """Return the column and the row of each ray, and whether the image shows it."""
-        from_axis = np.sqrt(x * x + y * y)
-        in_field = z > self.widest_cosine * np.sqrt(from_axis * from_axis + z * z)
+        off_axis = x * x + y * y
+        in_field = z > self.widest_cosine * np.sqrt(off_axis + z * z)
         if self.equidistant:
+            from_axis = np.sqrt(off_axis)
             scale = self._bent_radius(np.arctan2(from_axis, z)) / np.maximum(from_axis, 1e-9)
             bent_x, bent_y = x * scale, y * scale
         else:
             depth = np.where(in_field, z, np.inf)
             bent_x, bent_y = self._bent(x / depth, y / depth)
-        column, row, weight = (
-            a * bent_x + b * bent_y + c for a, b, c in self.pixel_from_bent.tolist()
-        )
-        column, row, (width, height) = column / weight, row / weight, self.size
+        column, row = projected(self.pixel_from_bent, bent_x, bent_y)
+        width, height = self.size
         inside = (column > -0.5) & (column < width - 0.5) & (row > -0.5) & (row < height - 0.5)
         return column, row, in_field & inside
 
@@ -115,6 +114,26 @@ class Projection:
         return x * gain + square * (p2 + s1 + s2 * square), y * gain + square * (
             p1 + s3 + s4 * square
         )
+
+
+def linear(line: Array, x: Array, y: Array) -> Array:
+    """Apply one row of a matrix to (x, y, 1).
+
+    Terms of zero are left out, which keeps a level view's rows and columns one-dimensional.
+    """
+    a, b, c = line.tolist()
+    if a and b:
+        return a * x + (b * y + c)
+    return a * x + c if a else b * y + c
+
+
+def projected(matrix: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    """Apply a homography to (x, y, 1)."""
+    first, second = linear(matrix[0], x, y), linear(matrix[1], x, y)
+    if matrix[2].tolist() == [0, 0, 1]:
+        return first, second
+    weight = linear(matrix[2], x, y)
+    return first / weight, second / weight
 
 
 def projection(size: tuple[int, int], intrinsics: Array, lens: Lens | None) -> Projection:

@@ -39,7 +39,7 @@ def test_odometry_levels_a_pitched_body(clean, replay):
 
 def test_a_rig_outside_the_models_range_is_refused_unless_it_is_allowed(replay):
     cause = "/cam_back/image_raw/compressed: the camera is 5.00 m above the ground, and the model"
-    with pytest.raises(PerceptionError, match=rf"{cause} serves 0\.34 to 4\.34 m.*train"):
+    with pytest.raises(PerceptionError, match=rf"{cause} serves 0\.38 to 3\.31 m.*train"):
         replay(scene(), base_height=3.2)
     assert len(replay(scene(), base_height=3.2, allow_untrained_rig=True)) == 2
 
