@@ -40,8 +40,8 @@ def misfit(view: View, plan: ViewPlan) -> str | None:
             f"the camera's focal length is {focal:.0f} pixels, and the model needs {least:.0f}: "
             f"publish larger images, or {_TRAIN}"
         )
-    if not plan.sees_horizon:
+    if not plan.field.sees_horizon:
         return f"the camera does not see the horizon: aim it more level, or {_TRAIN}"
-    if not plan.sees_ground:
+    if not plan.field.sees_ground:
         return f"the camera sees too little of the ground: aim it lower, or {_TRAIN}"
     return None

@@ -36,6 +36,10 @@ class TrainedCamera:
     up: tuple[float, float, float] = (0, -1, 0)
     """In the optical frame."""
 
+    def __post_init__(self) -> None:
+        # A model that was trained without its base's height can name cameras on the ground.
+        object.__setattr__(self, "height", max(self.height, 0.01))
+
     @classmethod
     def of(cls, view: View, crop: Crop) -> "TrainedCamera":
         (fx, _, cx), (_, fy, cy), _ = (crop.input_from_image @ view.intrinsics).tolist()
@@ -70,8 +74,7 @@ class TrainedCamera:
     def unlikeness(self, other: "TrainedCamera") -> float:
         """Sum the differences that cost a view its pixels. Roll costs few, so it does not count."""
         pitches = [asin(np.clip(camera.up[2], -1, 1)) for camera in (self, other)]
-        heights = [max(camera.height, 0.01) for camera in (self, other)]
-        focal_ratio, height_ratio = self.focal[0] / other.focal[0], heights[0] / heights[1]
+        focal_ratio, height_ratio = self.focal[0] / other.focal[0], self.height / other.height
         return abs(log(focal_ratio)) + abs(log(height_ratio)) + 3 * abs(pitches[0] - pitches[1])
 
 

@@ -1,26 +1,22 @@
-"""How one camera's field is shared out among views that look like a camera of training."""
+"""How one camera is turned into views that look like a camera of training."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from math import atan, atan2, ceil, dist, radians, sqrt
+from math import atan2, dist, radians, sqrt
 
 import numpy as np
 
-from bev_perception.arrays import Array, Transform
+from bev_perception.arrays import Transform
+from bev_perception.bevdet.camera_field import CameraField
 from bev_perception.bevdet.config import BevDetConfig
 from bev_perception.bevdet.trained_rig import TrainedCamera, TrainedRig
 from bev_perception.ops.crop import Crop
 from bev_perception.ops.reprojection import Reprojection, Stretch
 from bev_perception.sensors.frame import View
-from bev_perception.sensors.poses import camera_facing, level_camera
+from bev_perception.sensors.poses import camera_facing
 
 _LEAST_SKY = 0.2
 """The share of the input that stays above the principal point, where distant objects are."""
-_SPARE = 0.05
-"""A field that is wider than its views by this share of one view does not get another."""
-_BEARINGS = np.radians(np.arange(-180, 180, 0.25) + 0.125)
-_NEARER = 0.03
-"""A camera must see the ground at this much more slope than the edge of the grid has."""
 _MOST_SAMPLES = 6
 _DRIFT = radians(1)
 """A plan holds while the camera's tilt and the share of its height change by less than this."""
@@ -58,11 +54,8 @@ class ViewPlan:
         ]
 
         self._fills_crop = view.projection.lens is None or self._lens_fills_crop(view)
-        self.sees_horizon, self.sees_ground, self.field = self._survey(view)
-        """`field` holds the bearings of its right and left edge, leftward of its heading."""
-        centre, focal = self.trained.principal_point[0], self.trained.focal[0]
-        self._reach = atan((config.input_size[0] - centre) / focal), atan(centre / focal)
-        self.yaws = [0.0] if self.is_plain(view) or not config.rig else self._spread()
+        self.field = CameraField(view, self.trained, self.stretch(self._height), config.input_size)
+        self.yaws = [0.0] if self.is_plain(view) or not config.rig else self.field.covering_yaws()
         self._samples = self._sample_counts()
         self._row_span = 0.0, 0.0  # Views have to be made to find it.
         self._row_span = self._rows_reached(view)
@@ -70,9 +63,7 @@ class ViewPlan:
     @property
     def share_in_use(self) -> float:
         """Of the camera's horizontal field."""
-        right, left = self.field
-        used = min(left, self.yaws[-1] + self._reach[1]) - max(right, self.yaws[0] - self._reach[0])
-        return used / (left - right) if left > right else 0.0
+        return self.field.share_covered_by(self.yaws)
 
     def holds_for(self, view: View) -> bool:
         return self._drift(view) < _DRIFT and view.projection is self._source
@@ -144,37 +135,6 @@ class ViewPlan:
         columns, rows = np.meshgrid(np.linspace(0, width - 1, 5), np.linspace(top, height - 1, 5))
         x, y = (columns - cx) / fx, (rows - cy) / fy
         return bool(self._source.pixels(x, y, np.ones_like(x))[2].all())
-
-    def _survey(self, view: View) -> tuple[bool, bool, tuple[float, float]]:
-        """Look all round at the horizon and at the ground below it, as far as a view holds them."""
-        rows = np.array([0.1, 0.9]) * self._config.input_size[1]
-        pixels = [np.full(2, self.trained.principal_point[0]), rows, np.ones(2)]
-        _, down, ahead = self.trained.level_from_pixel @ pixels
-        top, bottom = np.sort(down / ahead)
-        stretch = self.stretch(self._height)
-        far = np.clip(0, top, bottom)
-        near = stretch.true_slope(np.minimum(max(top, stretch.knee) + _NEARER, bottom))
-        pose = view.base_from_camera
-        camera_from_level = pose[:3, :3].T @ level_camera(pose)[:3, :3]
-
-        def seen(slope: float) -> Array:
-            rays = -np.sin(_BEARINGS), np.full_like(_BEARINGS, slope), np.cos(_BEARINGS)
-            return self._source.pixels(*camera_from_level @ rays)[2]
-
-        horizon, ground = seen(far), seen(float(near))
-        bearings = _BEARINGS[seen(float(far + near) / 2)]
-        field = (float(bearings[0]), float(bearings[-1])) if len(bearings) else (0.0, 0.0)
-        return bool(horizon.any()), bool(ground.any()), field
-
-    def _spread(self) -> list[float]:
-        """Return the yaws of as few views as cover the field, with their overlaps shared evenly."""
-        (right, left), width = self.field, sum(self._reach)
-        count = ceil((left - right) / width - _SPARE)
-        if count <= 1:
-            return [(left + right) / 2]
-        step = min((left - right - width) / (count - 1), width)
-        middle = (left - self._reach[1] + right + self._reach[0]) / 2
-        return [middle + step * (index - (count - 1) / 2) for index in range(count)]
 
     def _sample_counts(self) -> tuple[int, int]:
         """Return about one sample for each pixel of the image, so that fine detail cannot alias."""

@@ -81,7 +81,7 @@ def rig_to_learn(views: Iterable[View], config: BevDetConfig) -> TrainedRig:
         rig = TrainedRig.model_validate(ranges | {"cameras": cameras}) if cameras else None
         plan = ViewPlan(view, config.model_copy(update={"rig": rig}))
         if config.rig:
-            shown = plan.sees_horizon and plan.sees_ground
+            shown = plan.field.sees_horizon and plan.field.sees_ground
         else:
             shown = rig is not None and plan.is_like_trained(view)
         if not shown:

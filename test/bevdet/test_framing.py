@@ -23,6 +23,7 @@ from bev_perception.sensors.image import CompressedImage, DistortedImage, RawIma
 from bev_perception.sensors.lens import Lens
 from bev_perception.sensors.poses import heading, inverse, moved, pitched_down
 from bev_perception.training.recipe import COMPACT
+from bev_perception.training.rigs import rig_to_learn
 from test.drives import Drive, camera_info
 from test.mountings import any_calibration, any_mounting
 from test.ops.running import randoms
@@ -71,7 +72,9 @@ def test_a_point_lands_on_its_own_cell_for_any_lens_mounting_and_split(random):
     camera, pixels, project = any_view(random)
     plan, pose = ViewPlan(camera, config), camera.base_from_camera
     # OpenCV cannot project what lies behind a fisheye's lens.
-    bearing = heading(pose) + np.clip(0.85 * random.uniform(*plan.field), -1.3, 1.3)
+    bearing = heading(pose) + np.clip(
+        0.85 * random.uniform(plan.field.right, plan.field.left), -1.3, 1.3
+    )
     distance = random.uniform(22, 30)
     point = np.append(pose[:2, 3] + distance * np.array([np.cos(bearing), np.sin(bearing)]), 0)
     point[2] = random.uniform(0, pose[2, 3])
@@ -111,7 +114,7 @@ def test_views_cover_the_field_and_read_only_the_rows_that_are_uploaded(random):
     config, (camera, _, _) = CONFIGS[random.integers(len(CONFIGS))], any_view(random)
     plan = ViewPlan(camera, config)
     assert plan.share_in_use > 0.95
-    assert len(plan.yaws) <= np.ptp(plan.field) / np.radians(64) + 1
+    assert len(plan.yaws) <= (plan.field.left - plan.field.right) / np.radians(64) + 1
     swayed = pitched_down(camera.base_from_camera, np.radians(random.choice([-0.99, 0, 0.99])))
     camera = replace(camera, base_from_camera=swayed)
     assert plan.holds_for(camera)
@@ -184,3 +187,12 @@ def test_a_rig_that_names_no_range_serves_the_heights_that_stretching_reaches():
     stored = {"focal": [379.5, 379.5], "principal_point": [255.6, 47.6], "height": 1.8}
     rig = TrainedRig.model_validate({"cameras": [stored | {"up": [0, -1, 0]}], "tolerance": 1})
     assert rig.served_heights(rig.cameras[0]) == pytest.approx((1.35, 2.52))
+
+
+def test_a_model_whose_cameras_were_on_the_ground_is_refused_and_can_be_tuned():
+    stored = {"focal": [379.5, 379.5], "principal_point": [255.6, 47.6], "height": 0}
+    config = COMPACT.model_copy(update={"rig": TrainedRig.model_validate({"cameras": [stored]})})
+    with pytest.raises(ImageError, match="fine-tune"):
+        Framing(config, 1).views({0: view()})
+    tuned = config.model_copy(update={"rig": rig_to_learn([view()], config)})
+    assert ViewPlan(view(), tuned).trained.height == 1.5
