@@ -53,7 +53,7 @@ class Detector:
     def make_room(self, views: int) -> None:
         """Build the network again if wide cameras give more views than it has places for."""
         if views > self.network.places:
-            logger.info("Building for the %d views that the %d cameras give", views, self.cameras)
+            logger.info("Wide cameras make it %d views: building for that many", views)
             self.network = self._build(views)
 
     def detect(self, frame: Frame, score_threshold: float = SCORE_THRESHOLD) -> Detections:
