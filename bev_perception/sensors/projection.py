@@ -44,12 +44,12 @@ class Projection:
     @cached_property
     def widest_cosine(self) -> float:
         """A ray farther from the axis is unseen, although the polynomial may fold it back in."""
-        return float(np.cos(self._radial_table[0][-1]))
+        return float(np.cos(self._radial_table()[0][-1]))
 
     @property
     def field_of_view(self) -> float:
         """The angle that the image spans from side to side, through its centre."""
-        angles, radii = self._radial_table
+        angles, radii = self._radial_table()
         (focal, _, centre), width = self.intrinsics[0], self.size[0]
         return float(
             np.interp(np.array([centre + 0.5, width - 0.5 - centre]) / focal, radii, angles).sum()
@@ -76,7 +76,7 @@ class Projection:
         pixels = np.stack(np.broadcast_arrays(column, row, 1.0), axis=-1)
         x, y, weight = np.moveaxis(pixels @ np.linalg.inv(self.pixel_from_bent).T, -1, 0)
         bent = radial = (x + 1j * y) / weight
-        angles, radii = self._radial_table
+        angles, radii = self._radial_table()
         # The terms that are not radial are small, so a few corrections remove them.
         for _ in range(6 if not self.equidistant and any(self.coefficients) else 0):
             flat = np.tan(np.interp(abs(radial), radii, angles)) * np.exp(1j * np.angle(radial))
@@ -86,7 +86,6 @@ class Projection:
         sideways = np.sin(angle) * np.exp(1j * np.angle(radial))
         return np.stack([sideways.real, sideways.imag, np.cos(angle)], axis=-1)
 
-    @cached_property
     def _radial_table(self) -> tuple[Array, Array]:
         """Angles from the axis and their radii in the image, for as long as the radius grows."""
         angles = np.linspace(0, np.pi if self.equidistant else _WIDEST_PINHOLE, _TABLE_STEPS)
@@ -137,7 +136,7 @@ def projected(matrix: Array, x: Array, y: Array) -> tuple[Array, Array]:
 
 
 def projection(size: tuple[int, int], intrinsics: Array, lens: Lens | None) -> Projection:
-    """Return the same object for the same calibration, so that its tables are made once."""
+    """Return the same object for the same calibration, so that what follows from it is kept."""
     # The cache must not keep the lens itself, which holds megabytes of maps.
     distortion = lens and (lens.coefficients, lens.equidistant)
     return _shared(size, tuple(intrinsics.ravel().tolist()), distortion)
