@@ -9,6 +9,7 @@ from bev_perception.bevdet.trained_rig import TrainedCamera
 from bev_perception.ops.reprojection import Stretch
 from bev_perception.sensors.frame import View
 from bev_perception.sensors.poses import level_camera
+from bev_perception.sensors.projection import projected
 
 _BEARINGS = np.radians(np.arange(-180, 180, 0.25) + 0.125)
 _NEARER = 0.03
@@ -29,8 +30,8 @@ class CameraField:
 
         # A trained camera that looks steeply down holds no horizon, so its top rows stand in.
         rows = np.array([0.1, 0.9]) * input_size[1]
-        _, down, ahead = trained.level_from_pixel @ [np.full(2, centre), rows, np.ones(2)]
-        top, bottom = np.sort(down / ahead)
+        _, slopes = projected(trained.level_from_pixel, np.full(2, centre), rows)
+        top, bottom = np.sort(slopes)
         far = np.clip(0, top, bottom)
         near = stretch.true_slope(np.minimum(max(top, stretch.knee) + _NEARER, bottom))
         self.sees_horizon = bool(_bearings_seen(view, far).size)

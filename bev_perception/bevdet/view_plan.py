@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from math import atan2, dist, radians, sqrt
+from math import dist, radians, sqrt
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from bev_perception.bevdet.trained_rig import TrainedCamera, TrainedRig
 from bev_perception.ops.crop import Crop
 from bev_perception.ops.reprojection import Reprojection, Stretch
 from bev_perception.sensors.frame import View
-from bev_perception.sensors.poses import camera_facing
+from bev_perception.sensors.poses import camera_facing, heading
 
 _LEAST_SKY = 0.2
 """The share of the input that stays above the principal point, where distant objects are."""
@@ -94,13 +94,12 @@ class ViewPlan:
 
     def reprojections(self, view: View) -> Iterator[tuple[Reprojection, Transform]]:
         """Yield each view, with the pose of the camera that it seems to come from."""
-        (_, _, ahead_x, x), (_, _, ahead_y, y), (*_, height), _ = view.base_from_camera.tolist()
+        x, y, height = view.base_from_camera[:3, 3].tolist()
         camera_from_base, stretch = view.base_from_camera[:3, :3].T, self.stretch(height)
         seeming_height = self.trained.height * stretch.depth_scale
         rows = self._rows_within(self._drift(view))
         for yaw in self.yaws:
-            bearing = atan2(ahead_y, ahead_x) + yaw
-            pose = camera_facing(bearing, (x, y, seeming_height))
+            pose = camera_facing(heading(view.base_from_camera) + yaw, (x, y, seeming_height))
             camera_from_level = camera_from_base @ pose[:3, :3]
             reprojection = Reprojection(
                 self._source,

@@ -1,7 +1,7 @@
 """One frame's results: the camera views with projected boxes, beside a view from above."""
 
 from collections.abc import Sequence
-from math import atan2, ceil, tau
+from math import ceil, tau
 
 import cv2
 import numpy as np
@@ -12,7 +12,7 @@ from bev_perception.drawing.palette import class_colour
 from bev_perception.drawing.projection import SUBPIXEL_BITS, clipped, pixels
 from bev_perception.drawing.text import write
 from bev_perception.sensors.frame import Frame, View
-from bev_perception.sensors.poses import inverse, level_pose, moved
+from bev_perception.sensors.poses import heading, inverse, level_pose, moved
 
 _TILE = 448, 252
 _SIDE = 2 * _TILE[1]
@@ -27,9 +27,7 @@ def picture(frame: Frame, boxes: Sequence[Box], truth: Sequence[Box], radius: fl
     """RGB. The upper row looks ahead and the lower one back, each as a panorama."""
     columns = ceil(len(frame.views) / 2)
     # Clockwise from just behind the left, so the first half is the front.
-    views = sorted(
-        frame.present.values(), key=lambda v: (1.75 - atan2(*v.base_from_camera[1::-1, 2])) % tau
-    )
+    views = sorted(frame.present.values(), key=lambda v: (1.75 - heading(v.base_from_camera)) % tau)
     tiles = [_camera_tile(view, boxes) for view in views]
     tiles += [np.zeros_like(tiles[0])] * (2 * columns - len(views))
     cameras = np.vstack([np.hstack(tiles[:columns]), np.hstack(tiles[columns:])])
