@@ -97,6 +97,15 @@ def test_labels_hold_moving_and_standing_objects():
     assert {box.moving for box in read_detected_objects(truth[0])} == {True, False}
 
 
+@pytest.mark.parametrize("k1", [-0.3, 0.2])
+def test_distortion_is_that_of_the_camera_info(k1):
+    drive, point = DriveSettings(distortion=k1), np.array([0.5, 0.25, 1])
+    still, coefficients = np.zeros(3), np.array(drive.distortion_coefficients, float)
+    pixel = cv2.projectPoints(point, still, still, drive.intrinsics, coefficients)[0].ravel()
+    ray = cameras_of(drive)[0].projection.rays(*pixel)
+    np.testing.assert_allclose(drive.intrinsics @ ray / ray[2], drive.intrinsics @ point, atol=0.01)
+
+
 @given(randoms)
 @settings(max_examples=12)
 def test_a_cone_shows_where_opencv_projects_it(random):
