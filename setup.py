@@ -10,9 +10,10 @@ setup(
             "py.typed",
             "plugins/*",
             "config/*",
-            "*/*.cu",
+            "*/*/*.cu",
             "*/*.yaml",
             "*/*.jinja",
+            "*/*/*.jinja",
             "demo_model/*",
         ]
     },

@@ -1,4 +1,4 @@
-"""Camera-only 3D detection with velocities: BEVDet4D on the GPU, live or from a bag."""
+"""3D boxes with velocities, 6-DoF poses and 2D instances from cameras, live or from a bag."""
 
 import os
 

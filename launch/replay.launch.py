@@ -4,9 +4,9 @@ from pathlib import Path
 
 from launch.actions import Shutdown
 
-from bev_perception.bags.cameras import find_cameras
 from bev_perception.bags.reader import Bag
 from bev_perception.cli.options import file_settings
+from bev_perception.recordings.cameras import find_cameras
 from bev_perception.ros.launching import description, own_node, rviz, texts
 
 

@@ -31,7 +31,7 @@ def _private_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def gpu():
     try:
-        return pytest.importorskip("bev_perception.ops.gpu").Gpu()
+        return pytest.importorskip("bev_perception.compute.gpu").CudaStream()
     except PerceptionError as error:
         pytest.skip(str(error))
 

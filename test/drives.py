@@ -11,8 +11,8 @@ from bev_perception.messages.sensors import tf, transform
 from bev_perception.messages.typestore import blank
 from bev_perception.sensors.frame import Frame, View
 from bev_perception.sensors.image import CompressedImage
-from bev_perception.sensors.poses import level_pose
 from bev_perception.sensors.stamps import stamped
+from bev_perception.sensors.transforms import level_pose
 from test.small_models import SIZE
 
 START, MS = 1_700_000_000 * 10**9, 10**6

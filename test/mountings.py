@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bev_perception.bevdet.trained_rig import TrainedCamera, TrainedRig
-from bev_perception.sensors.poses import BODY_FROM_OPTICAL, level_pose, tilted_pose
+from bev_perception.bevdet.views.trained_rig import TrainedCamera, TrainedRig
+from bev_perception.sensors.transforms import BODY_FROM_OPTICAL, level_pose, tilted_pose
 from test.small_models import CONFIGS
 
 SMALL_RIG = TrainedRig(cameras=(TrainedCamera((126.4, 126.4), (80, 19), 1.5),))

@@ -12,7 +12,7 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from bev_perception.ops.decode import BOX
+from bev_perception.ops.bev.decode import BOX
 from bev_perception.sensors.frame import Frame, View
 from bev_perception.sensors.image import CompressedImage
 from test.command import imported

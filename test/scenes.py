@@ -6,14 +6,14 @@ from functools import cache
 import numpy as np
 
 from bev_perception.bags.reader import Bag
-from bev_perception.bags.replay import Replay
 from bev_perception.bags.writer import write_bag
 from bev_perception.bevdet.settings import BevDetSettings
-from bev_perception.messages.boxes import read_detected_objects
+from bev_perception.replay.loop import Replay
+from bev_perception.results.boxes.messages import read_detected_objects
 from bev_perception.sensors.image import CompressedImage
 from bev_perception.sensors.stamps import SECOND, stamp_ns
-from bev_perception.simulation.drive import START_NS
-from bev_perception.simulation.settings import DriveSettings
+from bev_perception.simulation.driving.drive import START_NS
+from bev_perception.simulation.driving.settings import DriveSettings
 from test.simulated import messages
 
 CAMERAS = DriveSettings().camera_names

@@ -1,8 +1,8 @@
 from itertools import chain
 
 from bev_perception.bags.writer import write_bag
-from bev_perception.simulation.drive import Drive
-from bev_perception.simulation.settings import DriveSettings
+from bev_perception.simulation.driving.drive import Drive
+from bev_perception.simulation.driving.settings import DriveSettings
 
 
 def messages(**settings):

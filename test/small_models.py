@@ -2,14 +2,17 @@
 
 import numpy as np
 
-from bev_perception.benchmark.instance_bench import seeded_instances
-from bev_perception.benchmark.stand_ins import made_frame, seeded, seeded_network
-from bev_perception.benchmark.table_scene import box_object
+from bev_perception.benchmark.stand_ins import made_frame, seeded
+from bev_perception.bevdet.bench.seeded import seeded_network
 from bev_perception.bevdet.config import BevDetConfig, Grid
+from bev_perception.bevdet.pytorch import importing as bevdet_import
+from bev_perception.instances.bench.cases import seeded_instances
 from bev_perception.instances.config import InstanceConfig
-from bev_perception.networks import bevdet_import, instances_import, pvn3d_import
-from bev_perception.networks.pvn3d import Pvn3d
+from bev_perception.instances.pytorch import importing as instances_import
+from bev_perception.pvn3d.bench.table_scene import box_object
 from bev_perception.pvn3d.config import Level, Pvn3dConfig
+from bev_perception.pvn3d.pytorch import importing as pvn3d_import
+from bev_perception.pvn3d.pytorch.pvn3d import Pvn3d
 
 _SHARED = {
     "input_size": (160, 64),

@@ -12,7 +12,7 @@ from test.simulated import simulated_bag
 ENTRY_POINTS = {
     "command": ("-m", "bev_perception", "replay", "bag", "--model", "demo"),
     "api": ("-c", "from bev_perception.bevdet.detector import Detector; Detector.load('demo', 1)"),
-    "quantiser": ("-c", "import bev_perception.quantisation.stage"),
+    "quantiser": ("-c", "import bev_perception.deployment.int8.stage"),
 }
 
 

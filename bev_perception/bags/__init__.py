@@ -1,1 +1,1 @@
-"""Reading and replaying rosbags without ROS."""
+"""Reads and writes rosbag files without ROS."""

@@ -16,7 +16,7 @@ from rosbags.interfaces import (
 )
 from rosbags.rosbag2 import StoragePlugin, Writer
 
-from bev_perception.atomic import staged
+from bev_perception.atomic import written_atomically
 from bev_perception.errors import PerceptionError
 from bev_perception.messages.typestore import serialised, typestore
 
@@ -39,7 +39,7 @@ def bag_writer(path: Path, storage: str = "MCAP") -> Iterator[Callable[[int, str
     """Yields a function that takes a recording time, a topic and a message."""
     connections = {}
     with (
-        staged(path) as draft,
+        written_atomically(path) as draft,
         _database_errors_named(path),
         Writer(draft, version=8, storage_plugin=StoragePlugin[storage]) as bag,
     ):

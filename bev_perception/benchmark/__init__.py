@@ -1,1 +1,1 @@
-"""Timing beside a plain PyTorch baseline. Only the bench command imports this."""
+"""Times any family of models through each interface, beside its baselines."""

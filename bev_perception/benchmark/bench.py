@@ -9,13 +9,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from bev_perception.benchmark import bevdet_bench, instance_bench, pose_bench
 from bev_perception.benchmark.interfaces import interface_cases
 from bev_perception.benchmark.timing import Request
+from bev_perception.bevdet.bench import cases as bevdet_bench
 from bev_perception.bevdet.config import OFFICIAL
 from bev_perception.engines.model_folder import ModelFolder, model_path
 from bev_perception.errors import PerceptionError
-from bev_perception.outputs import OutputKind
+from bev_perception.instances.bench import cases as instance_bench
+from bev_perception.output_files import OutputKind
+from bev_perception.pvn3d.bench import cases as pose_bench
 
 logger = logging.getLogger(__name__)
 SEEDED: dict[str, Callable[[Path], None]] = {

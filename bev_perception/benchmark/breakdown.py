@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bev_perception.ops.program import Named, Program, Step
+from bev_perception.compute.program import NamedStep, Program, Step
 
 if TYPE_CHECKING:
-    from bev_perception.ops.gpu import Gpu
+    from bev_perception.compute.gpu import CudaStream
 
 
 def breakdown(programs: Sequence[Program]) -> dict[str, float]:
@@ -35,11 +35,13 @@ def breakdown(programs: Sequence[Program]) -> dict[str, float]:
     return {name: float(np.median([run[name] for run in runs])) for name in runs[0]}
 
 
-def _owner(step: Step) -> tuple[str, Gpu | None] | None:
-    return (step.name, step.gpu) if isinstance(step, Named) else None
+def _owner(step: Step) -> tuple[str, CudaStream | None] | None:
+    return (step.name, step.gpu) if isinstance(step, NamedStep) else None
 
 
-def _timed_within(program: Program, steps: Iterable[Step], gpu: Gpu | None) -> Callable[[], float]:
+def _timed_within(
+    program: Program, steps: Iterable[Step], gpu: CudaStream | None
+) -> Callable[[], float]:
     """Adds the steps. Returns what tells their milliseconds after a run."""
     if gpu:
         start, end = gpu.event(), gpu.event()

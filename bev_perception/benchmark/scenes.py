@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bev_perception.benchmark.stand_ins import odom_from_base
-from bev_perception.messages.boxes import DETECTION_ARRAY
-from bev_perception.messages.instances import DETECTION_2D_ARRAY
+from bev_perception.messages.kinds import DETECTION_ARRAY
 from bev_perception.messages.sensors import (
     Entry,
     camera_info,
@@ -16,6 +15,7 @@ from bev_perception.messages.sensors import (
     tf,
     transform,
 )
+from bev_perception.results.instances.messages import DETECTION_2D_ARRAY
 from bev_perception.sensors.frame import Frame
 from bev_perception.sensors.image import CompressedImage, Image
 from bev_perception.sensors.rgbd import RgbdFrame

@@ -6,19 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import PIL.Image
 import torch
-from scipy.special import logit
 from torch import nn
 
 from bev_perception.arrays import Array, Transform
-from bev_perception.benchmark.bevdet_baseline import Baseline
-from bev_perception.bevdet.config import BevDetConfig
-from bev_perception.bevdet.geometry import RigGeometry
-from bev_perception.networks.bevdet import BevDet
 from bev_perception.networks.checkpoint import AnyNetwork
 from bev_perception.sensors.frame import Frame, View
 from bev_perception.sensors.image import CompressedImage
-from bev_perception.sensors.poses import BODY_FROM_OPTICAL, level_pose
 from bev_perception.sensors.stamps import SECOND
+from bev_perception.sensors.transforms import BODY_FROM_OPTICAL, level_pose
 
 
 def texture(size: tuple[int, int], seed: int) -> Array:
@@ -80,24 +75,3 @@ def seeded(network: AnyNetwork) -> AnyNetwork:
             layer.weight.uniform_(0.9, 1.5, generator=generator).mul_(0.3 if closes_block else 1)
             layer.bias.normal_(0.1, 0.05, generator=generator)
     return network.eval()
-
-
-@torch.no_grad()
-def seeded_network(config: BevDetConfig, example: Frame) -> BevDet:
-    """Random weights, scaled so that some hundred boxes in the example score above 0.1."""
-    network = seeded(BevDet(config))
-    baseline = Baseline(network, "cpu")
-    views = baseline.views(example)
-    for layer in network.modules():
-        if isinstance(layer, nn.BatchNorm1d):
-            typical = torch.tensor(RigGeometry(views.values(), config).descriptors()[0])
-            layer.get_buffer("running_mean").copy_(typical)
-            layer.get_buffer("running_var").copy_((typical.abs() + 1) ** 2)
-
-    heatmap, regression = baseline.head_maps(example, views, baseline.preprocess(views))
-    for name, parameter in network.pts_bbox_head.task_heads.named_parameters():
-        if ".1." in name:
-            parameter.div_(heatmap.std() if "heatmap" in name else 3 * regression.std())
-    cut = (heatmap / heatmap.std()).flatten().topk(config.max_boxes // 2).values[-1]
-    network.pts_bbox_head.branch("heatmap").get_parameter("1.bias").add_(logit(0.1) - cut)
-    return network

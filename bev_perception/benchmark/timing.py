@@ -15,7 +15,7 @@ from bev_perception.engines.engine import Engine
 Input = TypeVar("Input")
 Output = TypeVar("Output")
 Case = dict[str, Any]
-Rig = tuple[int, tuple[int, int]]
+RigSize = tuple[int, tuple[int, int]]
 """How many cameras, and their size."""
 
 
@@ -24,7 +24,7 @@ class Request(NamedTuple):
     seconds: float
     """For each case."""
     bag: Path | None
-    rigs: Sequence[Rig]
+    rigs: Sequence[RigSize]
     """Empty for the model's usual ones."""
 
 

@@ -1,1 +1,1 @@
-"""The BEVDet4D pipeline: a posed set of images in, boxes out."""
+"""BEVDet4D, which turns the images of a camera rig into 3D boxes with velocities."""

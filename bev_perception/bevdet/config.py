@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from bev_perception.arrays import Array
-from bev_perception.bevdet.trained_rig import NUSCENES_RIG, TrainedRig
+from bev_perception.bevdet.views.trained_rig import NUSCENES_RIG, TrainedRig
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.validation import Record, validated
 

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bev_perception.bevdet.config import read_config
-from bev_perception.bevdet.detections import Detections
-from bev_perception.bevdet.framing import Framing, NetworkView
 from bev_perception.bevdet.history import Choice, History
-from bev_perception.bevdet.image_stage import Staged
+from bev_perception.bevdet.image_stage import Uploaded
 from bev_perception.bevdet.network import Network
 from bev_perception.bevdet.settings import SCORE_THRESHOLD
+from bev_perception.bevdet.views.framing import Framing, NetworkView
 from bev_perception.engines.engine import Engine, EngineName, with_engine
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import InputError
+from bev_perception.results.boxes.detections import Detections
 from bev_perception.sensors.frame import Frame
 
 logger = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ class Inputs(NamedTuple):
     frame: Frame
     views: dict[int, NetworkView]
     network: Network
-    staged: Staged | None
+    uploaded: Uploaded | None
     """None if a head start has seen to the images."""
 
 
@@ -67,22 +67,22 @@ class Detector:
             if self._framing.places <= self.network.places:
                 head_start.begin(views)
 
-    def prepare(self, frame: Frame, bank: int = 0) -> Inputs:
+    def prepare(self, frame: Frame, upload_buffer: int = 0) -> Inputs:
         """Decode and upload. With a bank other than 0, another frame may be running meanwhile."""
         views = self._views(frame)
         self.make_room(self._framing.places)
         network = self.network
         if network.head_start and network.head_start.finish(views):
             return Inputs(frame, views, network, None)
-        return Inputs(frame, views, network, network.images.stage(views, bank))
+        return Inputs(frame, views, network, network.images.upload(views, upload_buffer))
 
     def launch(self, inputs: Inputs, score_threshold: float) -> Callable[[], Detections]:
         """Returns what waits for the boxes. Call that before the next launch."""
-        frame, views, network, staged = inputs
+        frame, views, network, uploaded = inputs
         if self.engine.gpu:
             self.engine.gpu.activate()
-        if staged:
-            network.images.launch(staged)
+        if uploaded:
+            network.images.launch(uploaded)
         if network is not self._launched:  # The past frames are in the other one's memory.
             self._launched = network
             self.history.clear()

@@ -6,9 +6,9 @@ import numpy as np
 
 from bev_perception.arrays import Array, Transform
 from bev_perception.bevdet.config import BevDetConfig, Grid
-from bev_perception.bevdet.framing import NetworkView
-from bev_perception.ops.crop import Crop
-from bev_perception.sensors.poses import inverse
+from bev_perception.bevdet.views.framing import NetworkView
+from bev_perception.ops.images.crop import Crop
+from bev_perception.sensors.transforms import inverse
 
 CAMERA_DESCRIPTOR_SIZE = 27
 HEIGHT_DESCRIPTOR = 26

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bev_perception.bevdet.framing import NetworkView
 from bev_perception.bevdet.image_stage import ImageStage
+from bev_perception.bevdet.views.framing import NetworkView
+from bev_perception.compute.program import Program
 from bev_perception.engines.engine import Engine
-from bev_perception.ops.program import Program
 from bev_perception.sensors.frame import View
 
 
@@ -20,11 +20,11 @@ class HeadStart:
     def begin(self, views: Mapping[int, NetworkView]) -> None:
         for of_one_camera in self._remaining(views):
             self._wait()
-            staged = self._rig.stage(of_one_camera)
+            uploaded = self._rig.upload(of_one_camera)
             for index, (place, view) in enumerate(of_one_camera.items()):
                 if index:
                     self._wait()
-                self._single.launch(staged.only(place))
+                self._single.launch(uploaded.only(place))
                 for row, rows in zip(self._single.outputs, self._rig.outputs, strict=True):
                     Program.copy(row, rows, place)
                 self._begun[place] = view.source

@@ -7,22 +7,22 @@ import numpy as np
 
 from bev_perception.arrays import Array
 from bev_perception.bevdet.config import BevDetConfig
-from bev_perception.bevdet.framing import NetworkView
 from bev_perception.bevdet.geometry import CAMERA_DESCRIPTOR_SIZE, RigGeometry
+from bev_perception.bevdet.views.framing import NetworkView
+from bev_perception.compute.program import Program
 from bev_perception.engines.engine import Engine, add_stage
 from bev_perception.engines.model_folder import ModelFolder
-from bev_perception.ops.preprocess import Preprocess
-from bev_perception.ops.program import Program
+from bev_perception.ops.images.preprocess import Preprocess
 
 
-class Staged(NamedTuple):
+class Uploaded(NamedTuple):
     """Each has a row for every place in the batch."""
 
     images: Array
     descriptors: Array
 
-    def only(self, place: int) -> "Staged":
-        return Staged(self.images[place, None], self.descriptors[place, None])
+    def only(self, place: int) -> "Uploaded":
+        return Uploaded(self.images[place, None], self.descriptors[place, None])
 
 
 class ImageStage:
@@ -40,16 +40,16 @@ class ImageStage:
         self.outputs = add_stage(program, engine, model.stage("image"), **self.inputs)
         program.prepare()
 
-    def stage(self, views: Mapping[int, NetworkView], bank: int = 0) -> Staged:
-        """By place. See `Preprocess.stage`."""
+    def upload(self, views: Mapping[int, NetworkView], upload_buffer: int = 0) -> Uploaded:
+        """By place. See `Preprocess.upload`."""
         cuts = {place: (view.source.image, view.cut) for place, view in views.items()}
-        images = self._preprocess.stage(cuts, bank)  # The GPU works on them from here on.
+        images = self._preprocess.upload(cuts, upload_buffer)  # The GPU works on them from here on.
         descriptors = np.zeros_like(self._descriptors.host)
         descriptors[list(views)] = RigGeometry(views.values(), self._config).descriptors()
-        return Staged(images, descriptors)
+        return Uploaded(images, descriptors)
 
-    def launch(self, staged: Staged) -> None:
+    def launch(self, uploaded: Uploaded) -> None:
         """Wait for the GPU before the next."""
-        self._preprocess.load(staged.images)
-        self._descriptors.host[:] = staged.descriptors
+        self._preprocess.load(uploaded.images)
+        self._descriptors.host[:] = uploaded.descriptors
         self.program.launch()

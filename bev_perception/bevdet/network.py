@@ -7,18 +7,18 @@ from scipy.special import logit
 
 from bev_perception.arrays import Array, Transform
 from bev_perception.bevdet.config import BevDetConfig
-from bev_perception.bevdet.framing import NetworkView
 from bev_perception.bevdet.geometry import RigGeometry, saved_from_current
 from bev_perception.bevdet.head_start import HeadStart
 from bev_perception.bevdet.history import Choice
 from bev_perception.bevdet.image_stage import ImageStage
+from bev_perception.bevdet.views.framing import NetworkView
+from bev_perception.compute.program import Program
 from bev_perception.engines.engine import Engine, add_stage
 from bev_perception.engines.model_folder import ModelFolder
-from bev_perception.ops.align import align, save
-from bev_perception.ops.decode import decode
-from bev_perception.ops.lift_pool import lift_pool
-from bev_perception.ops.program import Program
-from bev_perception.ops.rotated_nms import rotated_nms
+from bev_perception.ops.bev.align import align, save
+from bev_perception.ops.bev.decode import decode
+from bev_perception.ops.bev.lift_pool import lift_pool
+from bev_perception.ops.bev.rotated_nms import rotated_nms
 from bev_perception.ops.top_k import top_k
 
 _OUTSIDE_THE_GRID = 0, 0, 0, -2

@@ -8,17 +8,17 @@ from time import perf_counter
 from typing import NamedTuple
 
 from bev_perception.bevdet.config import BevDetConfig
-from bev_perception.bevdet.detections import Detections
 from bev_perception.bevdet.detector import Detector, Inputs
-from bev_perception.bevdet.rig_fit import UnfitError
 from bev_perception.bevdet.settings import BevDetSettings
-from bev_perception.bevdet.tracker import Tracker
+from bev_perception.bevdet.views.rig_fit import UnfitError
 from bev_perception.errors import ImageError, SetupError
+from bev_perception.results.boxes.detections import Detections
 from bev_perception.sensors.body import Body
 from bev_perception.sensors.frame import Frame
 from bev_perception.sensors.ledger import Ledger
-from bev_perception.sensors.poses import inverse
 from bev_perception.sensors.topics import CameraTopics
+from bev_perception.sensors.transforms import inverse
+from bev_perception.tracking.tracker import Tracker
 
 
 class Prepared(NamedTuple):

@@ -6,7 +6,6 @@ from bev_perception.engines.settings import ModelSettings
 from bev_perception.sensors.settings import RigSettings
 
 NODE_NAME = "bevdet4d"
-TRUTH_NAMESPACE = "/ground_truth"
 SCORE_THRESHOLD = 0.3
 
 

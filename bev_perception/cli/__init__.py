@@ -1,1 +1,1 @@
-"""The bev-perception command."""
+"""The `bev-perception` command, which parses options and hands the work on."""

@@ -31,7 +31,7 @@ def convert(
 ) -> None:
     """Turn nuScenes into a bag for each scene. Repeat it to resume."""
     from bev_perception.bags.writer import write_bag
-    from bev_perception.nuscenes.convert import Release
+    from bev_perception.datasets.nuscenes.convert import Release
 
     wanted, failed = (scenes or "").replace(",", " ").split(), []
     try:

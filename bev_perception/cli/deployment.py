@@ -10,7 +10,7 @@ from typer import Argument, Option
 from bev_perception import extras
 from bev_perception.cli.options import NewModel, Params, model_settings
 from bev_perception.engines.model_folder import ModelFolder
-from bev_perception.outputs import file_output, require_apart, require_replaceable
+from bev_perception.output_files import file_output, require_apart, require_replaceable
 from bev_perception.sensors.settings import MAX_CAMERAS
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def quantize(
     """Make an INT8 model for TensorRT, and check it against the float one."""
     settings = model_settings(params, model=model)
     with extras.installed_by(extras.ONNX):
-        from bev_perception.quantisation.quantise import quantise
+        from bev_perception.deployment.int8.quantise import quantise
 
     quantise(settings, bag, output.expanduser(), frames, error_budget, least_agreement)
     logger.info("Wrote %s", output)

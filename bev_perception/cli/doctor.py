@@ -14,7 +14,7 @@ from bev_perception.doctor.finding import Finding
 from bev_perception.doctor.parameters import PARAMETERS, parameter_text
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
-from bev_perception.outputs import file_output, require_apart, require_replaceable, text_output
+from bev_perception.output_files import file_output, require_apart, require_replaceable, text_output
 
 
 def doctor(
@@ -35,9 +35,9 @@ def doctor(
     from bev_perception.bags.reader import Bag
     from bev_perception.bags.source import Source
     from bev_perception.bevdet.detector import Detector
+    from bev_perception.bevdet.doctor.survey import Survey
+    from bev_perception.bevdet.doctor.views_picture import VIEWS
     from bev_perception.doctor.machine import machine_findings
-    from bev_perception.doctor.survey import Survey
-    from bev_perception.drawing.views_picture import VIEWS
 
     if (bag and live) or ((output or views) and not (bag or live)):
         raise PerceptionError("give the rig as either a bag or --live")
@@ -55,8 +55,8 @@ def doctor(
         source: Source | None = stack.enter_context(Bag(bag)) if bag else None
         if live:
             with extras.installed_by(extras.ROS):
-                from bev_perception.ros.overheard import Overheard
-            source = heard = Overheard(seconds)
+                from bev_perception.ros.live_capture import LiveCapture
+            source = heard = LiveCapture(seconds)
             _report(
                 Finding("warn", t, "is offered, but nothing came") for t in heard.silent_topics()
             )

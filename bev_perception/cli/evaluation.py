@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 
 from bev_perception import extras
 from bev_perception.bevdet.config import read_config
-from bev_perception.bevdet.settings import TRUTH_NAMESPACE, BevDetSettings
+from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.cli.options import (
     Engine,
     Model,
@@ -21,10 +21,11 @@ from bev_perception.cli.options import (
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
 from bev_perception.instances.settings import InstanceSettings
+from bev_perception.messages.kinds import TRUTH_NAMESPACE
 from bev_perception.pvn3d.settings import PoseSettings
 
 if TYPE_CHECKING:
-    from bev_perception.evaluation.evaluation import Evaluation
+    from bev_perception.evaluation.boxes.evaluation import Evaluation
 
 REGRESSED = 3
 """An exit status."""
@@ -49,9 +50,9 @@ def evaluate(
     tolerance: Annotated[float, Option(min=0, help="By which a metric may be worse.")] = 0.01,
 ) -> None:
     """Score boxes as nuScenes does, or poses by ADD, and write a report."""
-    from bev_perception.evaluation import metrics as box_metrics
-    from bev_perception.evaluation import pose_scores
+    from bev_perception.evaluation.boxes import metrics as box_metrics
     from bev_perception.evaluation.gate import read_baseline, regressions
+    from bev_perception.evaluation.poses import scores as pose_scores
     from bev_perception.evaluation.report import REPORT_FILE, require_report_replaceable
 
     if bool(bags) == bool(truth or detections) or bool(truth) != bool(detections):
@@ -67,15 +68,15 @@ def evaluate(
     require_report_replaceable(out, [truth, detections, baseline, params])
 
     if bags and isinstance(settings, PoseSettings):
-        from bev_perception.evaluation.poses import evaluate_poses, pose_summary
+        from bev_perception.evaluation.poses.scorer import evaluate_poses, pose_summary
 
         if ray_address:
             raise PerceptionError("pose models are scored in this process: leave out --ray-address")
         metrics = evaluate_poses(bags, settings, out, truth_namespace, start_offset)
         print(pose_summary(metrics))
     else:
+        from bev_perception.evaluation.boxes.summary import summary
         from bev_perception.evaluation.report import write_report
-        from bev_perception.evaluation.summary import summary
 
         evaluation: Evaluation | None
         if bags and isinstance(settings, BevDetSettings):
@@ -95,8 +96,8 @@ def evaluate(
 
 
 def _of_files(truth: Path, detections: Path, model: str | None) -> "Evaluation":
-    from bev_perception.evaluation.evaluation import Evaluation
-    from bev_perception.evaluation.files import score_files
+    from bev_perception.evaluation.boxes.evaluation import Evaluation
+    from bev_perception.evaluation.boxes.files import score_files
 
     classes = list(read_config(ModelFolder(model)).classes) if model else None
     return Evaluation([score_files(truth, detections, classes)], every_class=not model)
@@ -111,10 +112,10 @@ def _of_bags(
     ray_address: str | None,
 ) -> "Evaluation | None":
     """None for nuScenes' test split, which has no annotations."""
-    from bev_perception.evaluation.bags import BagJob
-    from bev_perception.evaluation.evaluation import Evaluation
+    from bev_perception.datasets.nuscenes.submission import SUBMISSION_FILE, write_submission
+    from bev_perception.evaluation.boxes.evaluation import Evaluation
+    from bev_perception.evaluation.boxes.scorer import BagJob
     from bev_perception.evaluation.fleet import Runner, ThisProcess, score_fleet
-    from bev_perception.nuscenes.submission import SUBMISSION_FILE, write_submission
 
     settings = settings.model_copy(update={"model": ModelFolder(settings.model).portable_name})
     runner: Runner = ThisProcess()

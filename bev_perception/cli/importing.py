@@ -12,8 +12,8 @@ from bev_perception import extras
 from bev_perception.atomic import require_unused
 from bev_perception.cli.options import NewModel, given, typed_size
 from bev_perception.errors import PerceptionError
-from bev_perception.outputs import OutputKind, text_output
-from bev_perception.pvn3d.objects import KEYPOINTS_FILE
+from bev_perception.output_files import OutputKind, text_output
+from bev_perception.results.poses.objects import KEYPOINTS_FILE
 
 logger = logging.getLogger(__name__)
 _KEYPOINTS = OutputKind("empty", lambda _: False)
@@ -58,8 +58,10 @@ def import_checkpoint(
     checkpoint, target = checkpoint.expanduser(), output.expanduser()
     require_unused(target)
     with extras.installed_by(extras.TORCH):
-        from bev_perception.networks import bevdet_import, instances_import, pvn3d_import
+        from bev_perception.bevdet.pytorch import importing as bevdet_import
+        from bev_perception.instances.pytorch import importing as instances_import
         from bev_perception.networks.checkpoint import read_checkpoint
+        from bev_perception.pvn3d.pytorch import importing as pvn3d_import
 
         tensors, names = read_checkpoint(checkpoint)
         is_pose, is_2d = pvn3d_import.is_pvn3d(tensors), instances_import.is_instances(tensors)
@@ -100,7 +102,7 @@ def _names(file: Path) -> list[str]:
 
 
 def _surfaces(folder: Path, objects: Any, units: Units) -> dict[str, Any]:
-    from bev_perception.pvn3d.meshes import read_meshes, surface_points
+    from bev_perception.results.poses.meshes import read_meshes, surface_points
 
     return {n: surface_points(m) for n, m in read_meshes(folder, objects, units.metres).items()}
 
@@ -116,7 +118,7 @@ def keypoints(
     ] = None,
 ) -> None:
     """Choose keypoints on your own meshes, to train PVN3D with and to import it with."""
-    from bev_perception.pvn3d.meshes import describe
+    from bev_perception.results.poses.meshes import describe
 
     files, marked = [mesh.expanduser() for mesh in meshes], set(symmetric or ())
     if unknown := marked - {file.stem for file in files}:

@@ -17,8 +17,8 @@ from bev_perception.cli import (
     replay,
     simulation,
 )
+from bev_perception.compute.heap import keep_freed_memory
 from bev_perception.errors import PerceptionError
-from bev_perception.heap import keep_freed_memory
 
 app = typer.Typer(
     help="3D boxes with velocities, 6-DoF poses and 2D instances, from cameras.",

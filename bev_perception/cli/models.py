@@ -9,7 +9,6 @@ from typer import Argument, Option
 
 from bev_perception import extras
 from bev_perception.bevdet.config import read_config
-from bev_perception.bevdet.settings import TRUTH_NAMESPACE
 from bev_perception.cli.options import (
     Engine,
     NewModel,
@@ -24,7 +23,8 @@ from bev_perception.cli.options import (
 from bev_perception.engines.engine import EngineName
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.instances.settings import InstanceSettings
-from bev_perception.outputs import text_output
+from bev_perception.messages.kinds import TRUTH_NAMESPACE
+from bev_perception.output_files import text_output
 from bev_perception.pvn3d.settings import PoseSettings
 from bev_perception.sensors.settings import MAX_CAMERAS, RigSettings
 from bev_perception.validation import validated
@@ -77,8 +77,8 @@ def train(
 ) -> None:
     """Train the demo model, or fine-tune one on bags with ground truth. Repeat it to resume."""
     with extras.installed_by(extras.TORCH):
-        from bev_perception.training import train as training
-    from bev_perception.training.recipe import Recipe, fine_tuning_defaults
+        from bev_perception.bevdet.training import train as training
+    from bev_perception.bevdet.training.recipe import Recipe, fine_tuning_defaults
 
     rig = file_settings(params).model_dump(include=set(RigSettings.model_fields))
     paths = [bag.expanduser().resolve() for bag in bags or []]

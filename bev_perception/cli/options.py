@@ -13,9 +13,9 @@ from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
 from bev_perception.instances import settings as instances
 from bev_perception.instances.settings import InstanceSettings
-from bev_perception.parameter_file import named_model, read_parameters
 from bev_perception.pvn3d import settings as pvn3d
 from bev_perception.pvn3d.settings import PoseSettings
+from bev_perception.ros.parameter_file import named_model, read_parameters
 from bev_perception.sensors.settings import MAX_CAMERAS
 from bev_perception.validation import AnyRecord, validated
 

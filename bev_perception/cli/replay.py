@@ -15,7 +15,7 @@ from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.cli.options import Engine, Model, Params, StartOffset, model_settings
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.instances.settings import InstanceSettings
-from bev_perception.outputs import file_output, require_apart, text_output
+from bev_perception.output_files import file_output, require_apart, text_output
 from bev_perception.pvn3d.settings import PoseSettings
 
 if TYPE_CHECKING:
@@ -48,8 +48,8 @@ def replay(
     video: Annotated[Path | None, Option(help="An .mp4 file to draw them in.")] = None,
 ) -> None:
     """Run a model on every frame of a bag. Options override the parameter file."""
-    from bev_perception.bags.jsonl import RESULTS
     from bev_perception.bags.writer import bag_writer
+    from bev_perception.results.jsonl import RESULTS
 
     settings = model_settings(params, model=model, engine=engine, score_threshold=score_threshold)
     inputs = [bag, params]
@@ -84,11 +84,11 @@ def replay(
 
 
 def _boxes(stack: ExitStack, path: Path, start_offset: float, settings: BevDetSettings) -> _Run:
-    from bev_perception.bags.jsonl import json_line
     from bev_perception.bags.reader import Bag
-    from bev_perception.bags.replay import Replay
-    from bev_perception.bags.results import box_entries
-    from bev_perception.drawing.picture import picture
+    from bev_perception.replay.loop import Replay
+    from bev_perception.replay.results import box_entries
+    from bev_perception.results.boxes.picture import picture
+    from bev_perception.results.jsonl import json_line
 
     radius = read_config(ModelFolder(settings.model)).grid.radius
     results = Replay(stack.enter_context(Bag(path, start_offset)), settings)
@@ -103,10 +103,10 @@ def _boxes(stack: ExitStack, path: Path, start_offset: float, settings: BevDetSe
 
 
 def _poses(stack: ExitStack, path: Path, start_offset: float, settings: PoseSettings) -> _Run:
-    from bev_perception.bags.jsonl import pose_line
-    from bev_perception.bags.pose_replay import open_recording, replayed
-    from bev_perception.bags.results import pose_entries
-    from bev_perception.drawing.pose_picture import pose_picture
+    from bev_perception.replay.pose_replay import open_recording, replayed
+    from bev_perception.replay.results import pose_entries
+    from bev_perception.results.jsonl import pose_line
+    from bev_perception.results.poses.picture import pose_picture
 
     recording = stack.enter_context(open_recording(path, settings, start_offset))
     return _Run(
@@ -122,17 +122,17 @@ def _poses(stack: ExitStack, path: Path, start_offset: float, settings: PoseSett
 def _instances(
     stack: ExitStack, path: Path, start_offset: float, settings: InstanceSettings
 ) -> _Run:
-    from bev_perception.bags.instance_replay import image_topics, replayed
-    from bev_perception.bags.jsonl import instances_line
     from bev_perception.bags.reader import Bag
-    from bev_perception.bags.results import instance_entries
-    from bev_perception.drawing.overlay import Wall
+    from bev_perception.recordings.images import image_topics, replayed
+    from bev_perception.replay.results import instance_entries
+    from bev_perception.results.instances.overlay import CameraMosaic
+    from bev_perception.results.jsonl import instances_line
 
     bag = stack.enter_context(Bag(path, start_offset))
     topics = image_topics(bag, settings)
     counts = [bag.count(topic) for topic in topics]
     pacer = max(range(len(topics)), key=lambda camera: (counts[camera], camera))
-    wall = Wall(len(topics), pacer)
+    wall = CameraMosaic(len(topics), pacer)
     return _Run(
         stack.enter_context(closing(replayed(bag, topics, settings))),
         sum(counts),

@@ -12,8 +12,8 @@ from bev_perception.atomic import require_unused
 from bev_perception.bevdet.config import read_config
 from bev_perception.cli.options import Engine, Model, file_settings, given
 from bev_perception.engines.model_folder import ModelFolder
-from bev_perception.outputs import file_output, text_output
-from bev_perception.simulation.settings import DriveSettings
+from bev_perception.output_files import file_output, text_output
+from bev_perception.simulation.driving.settings import DriveSettings
 from bev_perception.validation import validated
 
 if TYPE_CHECKING:
@@ -69,15 +69,15 @@ def demo(
     out: Annotated[Path, Option(help="For the bag, boxes, scores and video.")] = Path("bev_demo"),
 ) -> None:
     """Simulate a drive, detect in it, score the boxes and draw them."""
-    from bev_perception.bags.jsonl import RESULTS, json_line
-    from bev_perception.bags.replay import Result
-    from bev_perception.drawing.picture import picture
     from bev_perception.drawing.video import VIDEO, video_writer
-    from bev_perception.evaluation.bags import BagJob, score_bag
-    from bev_perception.evaluation.evaluation import Evaluation
+    from bev_perception.evaluation.boxes.evaluation import Evaluation
+    from bev_perception.evaluation.boxes.scorer import BagJob, score_bag
+    from bev_perception.evaluation.boxes.summary import summary
     from bev_perception.evaluation.report import require_report_replaceable, write_report
-    from bev_perception.evaluation.summary import summary
-    from bev_perception.simulation.demo_bag import is_demo_bag, write_demo_bag
+    from bev_perception.replay.loop import Result
+    from bev_perception.results.boxes.picture import picture
+    from bev_perception.results.jsonl import RESULTS, json_line
+    from bev_perception.simulation.driving.demo_bag import is_demo_bag, write_demo_bag
 
     settings, out = file_settings(None, model=model, engine=engine), out.expanduser()
     drive, config = (
@@ -106,6 +106,6 @@ def demo(
 
 
 def _messages(settings: DriveSettings) -> "Iterator[Entry]":
-    from bev_perception.simulation.drive import Drive
+    from bev_perception.simulation.driving.drive import Drive
 
     yield from chain.from_iterable(tqdm(Drive(settings), "Simulating", unit="frame"))

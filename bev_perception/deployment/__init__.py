@@ -1,1 +1,1 @@
-"""The operators as TensorRT plugins, and whole pipelines as single ONNX graphs that use them."""
+"""Makes a model ready for TensorRT, as INT8 or as one graph with plugins."""

@@ -11,17 +11,17 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from bev_perception.arrays import Array
+from bev_perception.compute.contract import Contract
+from bev_perception.compute.program import Program
 from bev_perception.deployment.operators import dtype_of, tensor_shape
-from bev_perception.ops.contract import Contract
-from bev_perception.ops.program import Program
 
 if TYPE_CHECKING:
-    from bev_perception.ops.gpu import Gpu
+    from bev_perception.compute.gpu import CudaStream
 
 _ALIGNMENT = 256
 _NO_KERNELS = SimpleNamespace(step=lambda *_, **__: None, over=lambda *_: None)
 # Without shared memory, an operator asks for its largest workspace.
-_NO_GPU: Any = SimpleNamespace(plugin=lambda *_, **__: _NO_KERNELS, shared_bytes=0)
+_NO_GPU: Any = SimpleNamespace(kernels=lambda *_, **__: _NO_KERNELS, shared_bytes=0)
 
 
 class _Place:
@@ -35,7 +35,7 @@ class _Place:
 class _Borrowing(Program):
     """Only its constants have memory of their own."""
 
-    def __init__(self, gpu: Gpu | None, half: bool) -> None:
+    def __init__(self, gpu: CudaStream | None, half: bool) -> None:
         super().__init__(gpu or _NO_GPU, full_precision=not half)
         self._owner, self._constants = gpu and Program(gpu), list[object]()
         self.places: list[_Place] = []
@@ -58,7 +58,7 @@ class Launches:
         settings: Mapping[str, Any],
         half: bool,
         shapes: Sequence[Sequence[int]],
-        gpu: Gpu | None = None,
+        gpu: CudaStream | None = None,
     ) -> None:
         self._gpu, self._program = gpu, _Borrowing(gpu, half)
         kinds = zip(shapes, contract.input_kinds, strict=True)

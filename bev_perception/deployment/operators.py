@@ -9,35 +9,35 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from bev_perception.arrays import Array
+from bev_perception.compute.contract import REAL, Contract, Kind
 from bev_perception.errors import PerceptionError
-from bev_perception.ops.align import align
-from bev_perception.ops.back_project import back_project
-from bev_perception.ops.ball_query import ball_query
-from bev_perception.ops.box_nms import box_nms
-from bev_perception.ops.cast_votes import cast_votes
-from bev_perception.ops.class_boxes import class_boxes
-from bev_perception.ops.contract import REAL, Contract, Kind
-from bev_perception.ops.decode import decode
-from bev_perception.ops.doubled_taps import doubled_taps
-from bev_perception.ops.farthest_points import farthest_points
-from bev_perception.ops.fill_depth import fill_depth
-from bev_perception.ops.find_instances import find_instances
-from bev_perception.ops.gather_points import gather_points, point_features
-from bev_perception.ops.grid_features import grid_features
-from bev_perception.ops.group import group
-from bev_perception.ops.lift_pool import lift_pool
-from bev_perception.ops.mask_candidates import mask_candidates
-from bev_perception.ops.matrix_nms import matrix_nms
-from bev_perception.ops.mean_shift import mean_shift
-from bev_perception.ops.normals import normals
-from bev_perception.ops.paint_masks import paint_masks
-from bev_perception.ops.preprocess_pixels import preprocess_pixels
-from bev_perception.ops.propose import propose
-from bev_perception.ops.regroup import regroup
-from bev_perception.ops.roi_align import roi_align
-from bev_perception.ops.rotated_nms import rotated_nms
-from bev_perception.ops.sample_pixels import sample_pixels
-from bev_perception.ops.three_nearest import interpolate, three_nearest
+from bev_perception.ops.bev.align import align
+from bev_perception.ops.bev.decode import decode
+from bev_perception.ops.bev.lift_pool import lift_pool
+from bev_perception.ops.bev.rotated_nms import rotated_nms
+from bev_perception.ops.images.preprocess_pixels import preprocess_pixels
+from bev_perception.ops.points.back_project import back_project
+from bev_perception.ops.points.ball_query import ball_query
+from bev_perception.ops.points.cast_votes import cast_votes
+from bev_perception.ops.points.doubled_taps import doubled_taps
+from bev_perception.ops.points.farthest_points import farthest_points
+from bev_perception.ops.points.fill_depth import fill_depth
+from bev_perception.ops.points.find_instances import find_instances
+from bev_perception.ops.points.gather_points import gather_points, point_features
+from bev_perception.ops.points.group import group
+from bev_perception.ops.points.mean_shift import mean_shift
+from bev_perception.ops.points.normals import normals
+from bev_perception.ops.points.regroup import regroup
+from bev_perception.ops.points.sample_pixels import sample_pixels
+from bev_perception.ops.points.three_nearest import interpolate, three_nearest
+from bev_perception.ops.regions.box_nms import box_nms
+from bev_perception.ops.regions.class_boxes import class_boxes
+from bev_perception.ops.regions.grid_features import grid_features
+from bev_perception.ops.regions.mask_candidates import mask_candidates
+from bev_perception.ops.regions.matrix_nms import matrix_nms
+from bev_perception.ops.regions.paint_masks import paint_masks
+from bev_perception.ops.regions.propose import propose
+from bev_perception.ops.regions.roi_align import roi_align
 from bev_perception.ops.top_k import top_k
 
 DOMAIN, VERSION = "bev_perception", "1"

@@ -8,7 +8,7 @@ import onnx
 from bev_perception import extras
 from bev_perception.engines.tensorrt_plan import NETWORK_NAME, ONLY_RTX, plan_of, trt
 from bev_perception.errors import PerceptionError
-from bev_perception.outputs import OutputKind
+from bev_perception.output_files import OutputKind
 
 
 def plan_with_plugins(model: onnx.ModelProto, source: object) -> bytes:

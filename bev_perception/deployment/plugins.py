@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from bev_perception.compute.contract import Contract
+from bev_perception.compute.gpu import CudaStream
 from bev_perception.deployment.launches import Launches
 from bev_perception.deployment.operators import (
     CONTRACTS,
@@ -18,8 +20,6 @@ from bev_perception.deployment.operators import (
     node_name,
 )
 from bev_perception.errors import PerceptionError
-from bev_perception.ops.contract import Contract
-from bev_perception.ops.gpu import Gpu
 
 
 def register(trt: Any) -> None:
@@ -115,7 +115,7 @@ def _creators(trt: Any) -> list[Any]:
 
         def on_shape_change(self, inputs: Any, _outputs: Any) -> None:
             if (shapes := [tuple(each.dims) for each in inputs]) != self._shapes:
-                self._ready, self._shapes = self._launches(shapes, Gpu()), shapes
+                self._ready, self._shapes = self._launches(shapes, CudaStream()), shapes
 
         def enqueue(
             self,
@@ -128,7 +128,9 @@ def _creators(trt: Any) -> list[Any]:
         ) -> None:
             self._ready.enqueue([*sources, *targets], workspace, stream)
 
-        def _launches(self, shapes: Sequence[Sequence[int]], gpu: Gpu | None = None) -> Launches:
+        def _launches(
+            self, shapes: Sequence[Sequence[int]], gpu: CudaStream | None = None
+        ) -> Launches:
             if any(side < 0 for shape in shapes for side in shape):
                 raise PerceptionError(f"{self.plugin_name} needs inputs of fixed shapes")
             return Launches(self._contract, self._settings, self._half, shapes, gpu)

@@ -9,6 +9,8 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 from bev_perception.arrays import Array
+from bev_perception.compute.contract import Contract
+from bev_perception.compute.program import Program
 from bev_perception.deployment.operators import (
     CONTRACTS,
     DOMAIN,
@@ -18,8 +20,6 @@ from bev_perception.deployment.operators import (
     tensor_shape,
 )
 from bev_perception.errors import PerceptionError
-from bev_perception.ops.contract import Contract
-from bev_perception.ops.program import Program
 
 
 def run_numpy(contract: Contract, attributes: dict[str, Any], inputs: list[Array]) -> list[Array]:

@@ -11,6 +11,7 @@ from onnx import compose, helper, numpy_helper
 from bev_perception.arrays import Array
 from bev_perception.bevdet.detector import Detector
 from bev_perception.bevdet.network import Network
+from bev_perception.compute.contract import FLOAT, REAL, Call, Kind, recorded_calls
 from bev_perception.deployment.operators import (
     DOMAIN,
     HALF,
@@ -23,8 +24,7 @@ from bev_perception.deployment.operators import (
 from bev_perception.engines.gpu_graph import Layout, gpu_graph
 from bev_perception.engines.model_folder import ModelFolder, Stage
 from bev_perception.errors import PerceptionError
-from bev_perception.ops.contract import FLOAT, REAL, Call, Kind, recorded_calls
-from bev_perception.outputs import OutputKind
+from bev_perception.output_files import OutputKind
 from bev_perception.pvn3d.estimator import Estimator
 
 _PRODUCER = "bev-perception export"

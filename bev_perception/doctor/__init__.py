@@ -1,1 +1,1 @@
-"""Checks of a machine and of a rig, before the node runs on them."""
+"""Checks a machine and its cameras before a node runs on them."""

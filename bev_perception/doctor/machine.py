@@ -33,8 +33,8 @@ def machine_findings() -> Iterator[Finding]:
 def _gpu() -> Finding:
     try:
         with extras.installed_by(extras.CUDA):
-            from bev_perception.ops.gpu import Gpu
-        gpu = Gpu()
+            from bev_perception.compute.gpu import CudaStream
+        gpu = CudaStream()
     except Exception as error:  # Drivers and libraries fail in many ways.
         return Finding("warn", "GPU", str(error))
     major, minor = divmod(gpu.driver_version // 10, 100)

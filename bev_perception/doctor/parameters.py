@@ -6,7 +6,7 @@ from zlib import crc32
 
 import yaml
 
-from bev_perception.outputs import OutputKind
+from bev_perception.output_files import OutputKind
 
 _LARGEST_FILE = 1 << 20
 

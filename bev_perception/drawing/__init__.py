@@ -1,1 +1,1 @@
-"""Pictures and videos of results."""
+"""Draws lines and text, and writes videos, for any kind of result."""

@@ -11,7 +11,7 @@ import cv2
 
 from bev_perception.arrays import Array
 from bev_perception.errors import PerceptionError
-from bev_perception.outputs import OutputKind
+from bev_perception.output_files import OutputKind
 
 _ENCODER = "bev-perception"
 """The file names this as its encoder. A program that edits the video puts its own name there."""

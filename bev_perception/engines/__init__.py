@@ -1,1 +1,1 @@
-"""The model folder, and the engines that run its stages."""
+"""Reads a model folder, and runs its stages."""

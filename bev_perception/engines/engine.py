@@ -8,14 +8,14 @@ from enum import Enum
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from bev_perception import extras
+from bev_perception.compute.contract import Call, record
+from bev_perception.compute.program import Buffer, NamedStep, Program, Step
 from bev_perception.engines.model_folder import Stage
 from bev_perception.engines.self_check import run_check
 from bev_perception.errors import GpuError, PerceptionError, UnavailableError
-from bev_perception.ops.contract import Call, record
-from bev_perception.ops.program import Buffer, Named, Program, Step
 
 if TYPE_CHECKING:
-    from bev_perception.ops.gpu import Gpu
+    from bev_perception.compute.gpu import CudaStream
 
 Pipeline = TypeVar("Pipeline")
 logger = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ class EngineName(str, Enum):
 class Engine(Protocol):
     name: str
     version: str
-    gpu: Gpu | None
+    gpu: CudaStream | None
 
     def bind(
         self, stage: Stage, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]
@@ -61,7 +61,7 @@ def add_stage(
         raise PerceptionError(f"{stage.onnx_path} takes {wanted}, but its config gives {given}")
     batch, ports = next(iter(inputs.values())).shape[0], stage.signature.outputs
     outputs = {
-        name: program.zeros((batch, *shape), program.real)
+        name: program.zeros((batch, *shape), program.feature_dtype)
         for name, shape in zip(
             ports, shapes or [port.shape for port in ports.values()], strict=True
         )
@@ -71,7 +71,7 @@ def add_stage(
         run_check(stage, step, inputs, outputs)
     elif program.gpu:
         step()
-    program.add(Named(f"{stage.name} stage", program.gpu, step))
+    program.add(NamedStep(f"{stage.name} stage", program.gpu, step))
     record(Call(stage, [inputs[name] for name in wanted], {}, list(outputs.values())))
     return list(outputs.values())
 
@@ -81,7 +81,8 @@ def check_stage(program: Program, engine: Engine, stage: Stage) -> None:
     ports = stage.signature.inputs
     if any(port.free_axes for port in ports.values()):
         inputs = {
-            name: program.zeros((1, *port.shape), program.real) for name, port in ports.items()
+            name: program.zeros((1, *port.shape), program.feature_dtype)
+            for name, port in ports.items()
         }
         add_stage(program, engine, stage, **inputs)
 
@@ -124,14 +125,14 @@ def open_engine(name: EngineName) -> Engine:
 
         return OnnxRuntimeEngine()
     with extras.installed_by(extras.CUDA):
-        from bev_perception.ops.gpu import Gpu
-    gpu = Gpu()
+        from bev_perception.compute.gpu import CudaStream
+    gpu = CudaStream()
     if name == EngineName.TENSORRT:
         with extras.installed_by(extras.CUDA):
             from bev_perception.engines.tensorrt_engine import TensorRtEngine
 
         return TensorRtEngine(gpu)
     with extras.installed_by(extras.TORCH):
-        from bev_perception.engines.torch_engine import TorchEngine
+        from bev_perception.engines.pytorch.engine import TorchEngine
 
     return TorchEngine(gpu)

@@ -9,9 +9,9 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import TensorProto, helper, numpy_helper
 
+from bev_perception.compute.program import Buffer
 from bev_perception.engines.model_folder import Stage
 from bev_perception.errors import PerceptionError
-from bev_perception.ops.program import Buffer
 
 
 class Layout(NamedTuple):

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import onnxruntime
 
+from bev_perception.compute.program import Buffer, Program, Step
 from bev_perception.engines.model_folder import Stage
 from bev_perception.errors import PerceptionError
-from bev_perception.ops.program import Buffer, Program, Step
 
 if TYPE_CHECKING:
-    from bev_perception.ops.gpu import Gpu
+    from bev_perception.compute.gpu import CudaStream
 
 
 def open_session(model: Path | bytes, *, int8: bool = False) -> Any:
@@ -35,7 +35,7 @@ def open_session(model: Path | bytes, *, int8: bool = False) -> Any:
 class OnnxRuntimeEngine:
     name = "onnxruntime"
     version: str = onnxruntime.__version__
-    gpu: Gpu | None = None
+    gpu: CudaStream | None = None
 
     def bind(
         self, stage: Stage, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]

@@ -10,9 +10,9 @@ from zipfile import BadZipFile
 import numpy as np
 
 from bev_perception.arrays import Array
+from bev_perception.compute.program import Buffer, Program, Step
 from bev_perception.engines.model_folder import Stage
 from bev_perception.errors import PerceptionError
-from bev_perception.ops.program import Buffer, Program, Step
 
 _SAMPLES = 4096
 _RELATIVE_ERROR_LIMITS = {"float32": 1e-3, "float16": 2e-2}

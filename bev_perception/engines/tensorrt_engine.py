@@ -4,17 +4,17 @@ import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from bev_perception.cache import cached
+from bev_perception.compute.cache import cached
+from bev_perception.compute.gpu import CudaStream, DeviceArray
+from bev_perception.compute.program import Buffer, Step
 from bev_perception.engines import gpu_graph, tensorrt_plan
 from bev_perception.engines.gpu_graph import Layout
 from bev_perception.engines.model_folder import Stage
 from bev_perception.engines.tensorrt_plan import TRT_LOGGER, build_plan, trt
 from bev_perception.errors import PerceptionError
-from bev_perception.ops.gpu import DeviceArray, Gpu
-from bev_perception.ops.program import Buffer, Step
 
 
-def plan_key(stage: Stage, layout: Layout, gpu: Gpu) -> tuple[object, ...]:
+def plan_key(stage: Stage, layout: Layout, gpu: CudaStream) -> tuple[object, ...]:
     """Everything that a plan depends on, with the code that builds it."""
     files = stage.onnx_path, Path(gpu_graph.__file__), Path(tensorrt_plan.__file__)
     digests = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
@@ -26,8 +26,8 @@ class TensorRtEngine:
     name = "tensorrt"
     version = f"{trt.__version__} ({trt.__name__})"
 
-    def __init__(self, gpu: Gpu) -> None:
-        self.gpu: Gpu | None = gpu
+    def __init__(self, gpu: CudaStream) -> None:
+        self.gpu: CudaStream | None = gpu
         self._gpu = gpu
         self._runtime = trt.Runtime(TRT_LOGGER)
 

@@ -1,1 +1,1 @@
-"""The nuScenes detection metrics."""
+"""Scores results against ground truth, and writes the report."""

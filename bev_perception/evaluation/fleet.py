@@ -12,8 +12,8 @@ from bev_perception.bags.files import storage_files
 from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import GpuError, PerceptionError
-from bev_perception.evaluation.bags import BagJob, current_runtime, score_bag
-from bev_perception.evaluation.scorecard import Scorecard
+from bev_perception.evaluation.boxes.scorecard import Scorecard
+from bev_perception.evaluation.boxes.scorer import BagJob, current_runtime, score_bag
 
 logger = logging.getLogger(__name__)
 Outcome = Scorecard | str

@@ -11,7 +11,7 @@ import ray
 from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.engines.engine import EngineName
 from bev_perception.errors import GpuError, PerceptionError
-from bev_perception.evaluation.bags import BagJob, current_runtime
+from bev_perception.evaluation.boxes.scorer import BagJob, current_runtime
 from bev_perception.evaluation.fleet import Outcome, attempt
 
 _RETRIES = 2

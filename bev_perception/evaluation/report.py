@@ -9,10 +9,10 @@ from typing import Any, BinaryIO
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from bev_perception.evaluation import charts
-from bev_perception.evaluation.evaluation import Evaluation
-from bev_perception.evaluation.summary import COLUMNS, caveats, means
-from bev_perception.outputs import OutputKind, file_output, require_replaceable
+from bev_perception.evaluation.boxes import charts
+from bev_perception.evaluation.boxes.evaluation import Evaluation
+from bev_perception.evaluation.boxes.summary import COLUMNS, caveats, means
+from bev_perception.output_files import OutputKind, file_output, require_replaceable
 
 METRICS_FILE, REPORT_FILE = "metrics.json", "report.html"
 _PICTURES = 6
@@ -48,7 +48,7 @@ def write_report(evaluation: Evaluation, folder: Path) -> dict[str, Any]:
     write_files(
         folder,
         metrics,
-        "report.jinja",
+        "boxes/report.jinja",
         caveats=list(caveats(metrics)),
         columns=COLUMNS,
         means=means,

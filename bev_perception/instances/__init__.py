@@ -1,1 +1,1 @@
-"""2D instances in each camera: SOLOv2 and Faster R-CNN."""
+"""SOLOv2 and Faster R-CNN, which find 2D instances in the images of each camera."""

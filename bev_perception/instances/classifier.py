@@ -14,8 +14,8 @@ from bev_perception.arrays import Array
 from bev_perception.batching import Failure, expand, in_batches, in_batches_or_failures
 from bev_perception.engines.onnxruntime_engine import open_session
 from bev_perception.errors import PerceptionError
-from bev_perception.instances.instances import Attribute, Instances
 from bev_perception.instances.settings import ClassifierSettings
+from bev_perception.results.instances.instances import Attribute, Instances
 from bev_perception.sensors.image import Image, RawImage
 
 _BATCH, _SIDE = 8, 224

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from bev_perception.engines.model_folder import ModelFolder
-from bev_perception.ops.crop import Crop, Filter
+from bev_perception.ops.images.crop import Crop, Filter
 from bev_perception.validation import Record, validated
 
 FAMILY = "instances"

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from bev_perception.compute.program import Program
 from bev_perception.engines.engine import Engine, EngineName, check_stage, with_engine
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import ImageError
 from bev_perception.instances.config import BGR_MEAN, BGR_STD, read_config
 from bev_perception.instances.faster_rcnn import FasterRcnn
-from bev_perception.instances.instances import Instances
 from bev_perception.instances.settings import SCORE_THRESHOLD, Options
 from bev_perception.instances.solo import Solo
-from bev_perception.ops.preprocess import Preprocess
-from bev_perception.ops.program import Program
+from bev_perception.ops.images.preprocess import Preprocess
+from bev_perception.results.instances.instances import Instances
 from bev_perception.sensors.image import Image
 from bev_perception.validation import validated
 
@@ -72,7 +72,7 @@ class InstanceDetector:
             self.config.crop(images[0].size),
         )
         preprocess.load(
-            preprocess.stage({slot: (image, crop) for slot, image in enumerate(images)})
+            preprocess.upload({slot: (image, crop) for slot, image in enumerate(images)})
         )
         return network.run(len(images), threshold)
 

@@ -5,17 +5,17 @@ from math import ceil
 import numpy as np
 
 from bev_perception.batching import expand, in_batches
+from bev_perception.compute.program import Buffer, Program
 from bev_perception.engines.engine import Engine, add_stage
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.instances.config import MOST_INSTANCES, InstanceConfig
-from bev_perception.instances.instances import Instances
 from bev_perception.instances.settings import Options
-from bev_perception.ops.box_nms import Limits, box_nms
-from bev_perception.ops.class_boxes import class_boxes
-from bev_perception.ops.crop import Crop
-from bev_perception.ops.program import Buffer, Program
-from bev_perception.ops.propose import propose
-from bev_perception.ops.roi_align import roi_align
+from bev_perception.ops.images.crop import Crop
+from bev_perception.ops.regions.box_nms import Limits, box_nms
+from bev_perception.ops.regions.class_boxes import class_boxes
+from bev_perception.ops.regions.propose import propose
+from bev_perception.ops.regions.roi_align import roi_align
+from bev_perception.results.instances.instances import Instances
 
 _REGIONS_IN_BATCH = 1000
 
@@ -52,7 +52,7 @@ class FasterRcnn:
 
         self._last = last = program.branch(program.gpu)
         rows = size * ceil(batch * wanted / size)
-        self._predictions = last.zeros((rows, *self._predicted.shape[1:]), last.real)
+        self._predictions = last.zeros((rows, *self._predicted.shape[1:]), last.feature_dtype)
         self._rows, self._floor = last.input((batch, wanted), np.int32), last.input((1,), "f4")
         boxes, scores = class_boxes(
             last, self._predictions, self._rows.buffer, regions, classes, crop.resized_size

@@ -8,9 +8,9 @@ from bev_perception.errors import ImageError
 from bev_perception.instances.classifier import Classifier
 from bev_perception.instances.config import read_config
 from bev_perception.instances.detector import InstanceDetector
-from bev_perception.instances.instances import Instances
 from bev_perception.instances.settings import InstanceSettings, NetworkSettings
-from bev_perception.sensors.image_streams import CameraImage
+from bev_perception.results.instances.instances import Instances
+from bev_perception.sensors.assembly.images import CameraImage
 from bev_perception.sensors.ledger import Ledger
 
 

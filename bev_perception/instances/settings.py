@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, PositiveFloat
 
 from bev_perception.engines.settings import ModelSettings, Precision, typed_name
-from bev_perception.ops.propose import MOST_PROPOSALS
+from bev_perception.ops.regions.propose import MOST_PROPOSALS
 from bev_perception.sensors.settings import ImageTopics
 from bev_perception.validation import Record
 

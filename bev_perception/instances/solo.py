@@ -2,18 +2,18 @@
 
 import numpy as np
 
+from bev_perception.compute.program import Buffer, Program
 from bev_perception.engines.engine import Engine, add_stage
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.instances.config import CANDIDATES, GRIDS, MOST_INSTANCES, InstanceConfig
-from bev_perception.instances.instances import Instances
 from bev_perception.instances.settings import Options
-from bev_perception.ops.crop import Crop
-from bev_perception.ops.grid_features import coordinate_channels, grid_features
-from bev_perception.ops.mask_candidates import mask_candidates
-from bev_perception.ops.matrix_nms import matrix_nms
-from bev_perception.ops.paint_masks import paint_masks
-from bev_perception.ops.program import Buffer, Program
+from bev_perception.ops.images.crop import Crop
+from bev_perception.ops.regions.grid_features import coordinate_channels, grid_features
+from bev_perception.ops.regions.mask_candidates import mask_candidates
+from bev_perception.ops.regions.matrix_nms import matrix_nms
+from bev_perception.ops.regions.paint_masks import paint_masks
 from bev_perception.ops.top_k import top_k
+from bev_perception.results.instances.instances import Instances
 
 _RANKS = 500
 
@@ -34,7 +34,9 @@ class Solo:
         batch, height, width, _ = images.shape
 
         places = coordinate_channels(*(np.linspace(-1, 1, side // 32) for side in (width, height)))
-        coordinates = program.constant(np.tile(places, (batch, 1, 1, 1)).astype(program.real))
+        coordinates = program.constant(
+            np.tile(places, (batch, 1, 1, 1)).astype(program.feature_dtype)
+        )
         shapes = [(height // n, width // n, config.pyramid_channels) for n in (4, 8, 16, 32)]
         shapes += [(*shapes[0][:2], config.mask_channels)]
         stage = model.stage("features")

@@ -1,1 +1,1 @@
-"""Making and reading ROS messages, for rclpy and for bags alike."""
+"""Makes and reads ROS messages, for rclpy and for bags alike."""

@@ -1,8 +1,17 @@
-"""Names that are needed with rclpy and without it."""
+"""The names of message types and topics that are needed both with rclpy and without it."""
 
 from collections.abc import Callable
 from typing import Any
 
-TF, IMAGE = "tf2_msgs/msg/TFMessage", "sensor_msgs/msg/Image"
+TF = "tf2_msgs/msg/TFMessage"
+IMAGE = "sensor_msgs/msg/Image"
+DETECTION_ARRAY = "vision_msgs/msg/Detection3DArray"
+
+ATTRIBUTE = "attribute:"
+"""This prefix marks a detection's second hypothesis, which names no class."""
+
+TRUTH_NAMESPACE = "/ground_truth"
+"""By default, a bag holds its ground truth in this namespace."""
+
 New = Callable[[str], Any]
-"""Makes an empty message from its type's name: `blank`, or the same for rclpy."""
+"""A function that makes an empty message from its type's name, for a bag or for rclpy."""

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from bev_perception.arrays import Array, Transform
 from bev_perception.messages.kinds import IMAGE, New
 from bev_perception.messages.typestore import blank
-from bev_perception.sensors.lens import Lens
+from bev_perception.sensors.cameras.lens import Lens
 from bev_perception.sensors.stamps import stamped
 
 Entry = tuple[int, str, Any]

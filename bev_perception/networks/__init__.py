@@ -1,1 +1,1 @@
-"""PyTorch definitions, checkpoint import and ONNX export."""
+"""The PyTorch layers, checkpoint reading and ONNX export that all families share."""

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from bev_perception.arrays import Array
-from bev_perception.atomic import require_unused, staged
+from bev_perception.atomic import require_unused, written_atomically
 from bev_perception.engines.model_folder import (
     METADATA_FILE,
     WEIGHTS_FILE,
@@ -56,7 +56,7 @@ def new_model(
 ) -> Iterator[Path]:
     """Yields the folder for any further files, before it becomes `target`."""
     require_unused(target)
-    with staged(target) as folder:
+    with written_atomically(target) as folder:
         folder.mkdir()
         signatures = {}
         for stage in stages:

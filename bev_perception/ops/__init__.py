@@ -1,1 +1,1 @@
-"""The operators between network stages: each has a CUDA kernel in plugins/ and a NumPy form."""
+"""The operators between stages. Each has a CUDA kernel in plugins/ and a NumPy form."""

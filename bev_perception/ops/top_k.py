@@ -11,8 +11,8 @@ from math import ceil, prod
 import numpy as np
 
 from bev_perception.arrays import Array
-from bev_perception.ops.contract import FLOAT, INT, REAL, operator
-from bev_perception.ops.program import Buffer, Program
+from bev_perception.compute.contract import FLOAT, INT, REAL, operator
+from bev_perception.compute.program import Buffer, Program
 
 MAX_K = 1024
 _BINS, _VALUES_PER_BLOCK = 4096, 8192
@@ -42,7 +42,7 @@ def top_k(
     if not program.gpu:
         program.add_each(_of_segments, [values], floor, k, starts, out=indices)
         return indices
-    plugin = program.gpu.plugin("top_k", K=k, FULL_PRECISION=int(values.dtype == np.float32))
+    plugin = program.gpu.kernels("top_k", K=k, FULL_PRECISION=int(values.dtype == np.float32))
     keys = program.zeros(values.shape, np.uint64)
     counts = program.zeros((batch, len(lengths), _BINS + 1), np.int32)
     blocks = max(ceil(max(lengths) / _VALUES_PER_BLOCK), 1), len(lengths), batch

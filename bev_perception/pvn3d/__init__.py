@@ -1,1 +1,1 @@
-"""PVN3D: colour and depth in, 6-DoF poses out."""
+"""PVN3D, which turns colour and depth into the 6-DoF poses of known objects."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
 from bev_perception.engines.model_folder import ModelFolder
-from bev_perception.pvn3d.objects import RigidObject
+from bev_perception.results.poses.objects import RigidObject
 from bev_perception.validation import Record, validated
 
 FAMILY = "pvn3d"

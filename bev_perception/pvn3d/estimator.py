@@ -7,25 +7,25 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from bev_perception.arrays import Array
+from bev_perception.compute.program import Program
 from bev_perception.engines.engine import Engine, EngineName, with_engine
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import blamed_on
-from bev_perception.ops.back_project import back_project
-from bev_perception.ops.crop import Crop
-from bev_perception.ops.fill_depth import fill_depth
-from bev_perception.ops.gather_points import gather_points, point_features
-from bev_perception.ops.normals import normals
-from bev_perception.ops.preprocess import Preprocess
-from bev_perception.ops.program import Program
-from bev_perception.ops.sample_pixels import sample_pixels
+from bev_perception.ops.images.crop import Crop
+from bev_perception.ops.images.preprocess import Preprocess
+from bev_perception.ops.points.back_project import back_project
+from bev_perception.ops.points.fill_depth import fill_depth
+from bev_perception.ops.points.gather_points import gather_points, point_features
+from bev_perception.ops.points.normals import normals
+from bev_perception.ops.points.sample_pixels import sample_pixels
 from bev_perception.pvn3d.config import NORMAL_NEIGHBOURS, read_config
 from bev_perception.pvn3d.framing import from_centre, resampled
 from bev_perception.pvn3d.network import Network, Points
-from bev_perception.pvn3d.poses import Pose, Poses
 from bev_perception.pvn3d.rigid_fit import rigid_fit
 from bev_perception.pvn3d.settings import MIN_POINTS, SCORE_THRESHOLD
 from bev_perception.pvn3d.symmetry import one_equivalent
 from bev_perception.pvn3d.voting import Instance, Voting
+from bev_perception.results.poses.poses import Pose, Poses
 from bev_perception.sensors.depth import RawDepth
 from bev_perception.sensors.image import DistortedImage, stored
 from bev_perception.sensors.rgbd import RgbdFrame
@@ -87,7 +87,7 @@ class Estimator:
         cloud, valid = back_project(program, depth, self._from_centre, self._focal.buffer)
         chosen, taken, distinct = sample_pixels(program, valid, order, config.points)
         xyz = gather_points(program, cloud, chosen)
-        beside = program.branch(engine.gpu and engine.gpu.beside())
+        beside = program.branch(engine.gpu and engine.gpu.new_stream())
         facing = normals(beside, cloud, valid if ycb else taken, chosen, NORMAL_NEIGHBOURS)
         features = point_features(beside, self._colour.output, facing, chosen)
         program.fork(beside)
@@ -128,7 +128,7 @@ class Estimator:
     ) -> Poses:
         return self.infer(self.prepare(frame), score_threshold, min_points)
 
-    def prepare(self, frame: RgbdFrame, bank: int = 0) -> Inputs:
+    def prepare(self, frame: RgbdFrame, upload_buffer: int = 0) -> Inputs:
         """Decode and upload. With a bank other than 0, another thread may `infer` meanwhile."""
         crop = Crop.whole(frame.colour.size, self.config.input_size)
         with blamed_on(1):
@@ -141,7 +141,7 @@ class Estimator:
             table = resampled(frame.pinhole_pixels, crop.resized_size) - np.array(
                 centre, np.float32
             )
-        colour = self._colour.stage({0: (stored(frame.colour), crop)}, bank)
+        colour = self._colour.upload({0: (stored(frame.colour), crop)}, upload_buffer)
         depth = RawDepth(resampled(values, crop.resized_size), units_per_metre)
         return Inputs(frame, colour, depth, table)
 

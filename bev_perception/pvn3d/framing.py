@@ -5,8 +5,8 @@ from functools import lru_cache
 import numpy as np
 
 from bev_perception.arrays import Array
-from bev_perception.ops.crop import Crop
-from bev_perception.sensors.lens import Lens
+from bev_perception.ops.images.crop import Crop
+from bev_perception.sensors.cameras.lens import Lens
 
 Size = tuple[int, int]
 

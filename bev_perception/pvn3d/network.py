@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bev_perception.compute.program import Buffer, Program
 from bev_perception.engines.engine import Engine, EngineName, add_stage, open_engine
 from bev_perception.engines.model_folder import ModelFolder
-from bev_perception.ops.ball_query import ball_query
-from bev_perception.ops.doubled_taps import doubled_taps
-from bev_perception.ops.farthest_points import farthest_points
-from bev_perception.ops.group import group
-from bev_perception.ops.program import Buffer, Program
-from bev_perception.ops.three_nearest import interpolate, three_nearest
+from bev_perception.ops.points.ball_query import ball_query
+from bev_perception.ops.points.doubled_taps import doubled_taps
+from bev_perception.ops.points.farthest_points import farthest_points
+from bev_perception.ops.points.group import group
+from bev_perception.ops.points.three_nearest import interpolate, three_nearest
 from bev_perception.pvn3d.config import BALL_NEIGHBOURS, Pvn3dConfig
 
 

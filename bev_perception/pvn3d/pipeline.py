@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from bev_perception.errors import ImageError
 from bev_perception.pvn3d.estimator import Estimator, Inputs
-from bev_perception.pvn3d.numbering import Numbering
-from bev_perception.pvn3d.poses import Poses
 from bev_perception.pvn3d.settings import PoseSettings
+from bev_perception.results.poses.poses import Poses
 from bev_perception.sensors.ledger import Ledger
 from bev_perception.sensors.rgbd import RgbdFrame
+from bev_perception.tracking.numbering import Numbering
 
 
 class Prepared(NamedTuple):

@@ -4,10 +4,10 @@ import numpy as np
 
 from bev_perception.arrays import Array
 from bev_perception.engines.model_folder import ModelFolder
-from bev_perception.pvn3d.meshes import point_cloud, registration, with_normals
-from bev_perception.pvn3d.poses import Pose
 from bev_perception.pvn3d.surfaces import read_surfaces
-from bev_perception.sensors.poses import inverse, moved
+from bev_perception.results.poses.meshes import point_cloud, registration, with_normals
+from bev_perception.results.poses.poses import Pose
+from bev_perception.sensors.transforms import inverse, moved
 
 _REACH = 0.01
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bev_perception.arrays import Array
-from bev_perception.ops.cast_votes import cast_votes
-from bev_perception.ops.find_instances import find_instances
-from bev_perception.ops.mean_shift import mean_shift
-from bev_perception.ops.program import Buffer, Program
-from bev_perception.ops.regroup import regroup
-from bev_perception.pvn3d.objects import RigidObject
+from bev_perception.compute.program import Buffer, Program
+from bev_perception.ops.points.cast_votes import cast_votes
+from bev_perception.ops.points.find_instances import find_instances
+from bev_perception.ops.points.mean_shift import mean_shift
+from bev_perception.ops.points.regroup import regroup
+from bev_perception.results.poses.objects import RigidObject
 
 BANDWIDTH = 0.08
 AGREEMENT = 0.02

@@ -1,1 +1,1 @@
-"""The only code that imports rclpy."""
+"""Runs any family of models as a node. No other package imports rclpy."""

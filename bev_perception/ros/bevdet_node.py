@@ -5,22 +5,22 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from importlib.util import find_spec
 
-from bev_perception.bevdet.detections import Detections
 from bev_perception.bevdet.detector import Detector
 from bev_perception.bevdet.pipeline import Pipeline
 from bev_perception.bevdet.settings import NODE_NAME, BevDetSettings
-from bev_perception.messages.boxes import (
+from bev_perception.messages.kinds import DETECTION_ARRAY
+from bev_perception.messages.markers import MARKER_ARRAY
+from bev_perception.results.boxes.detections import Detections
+from bev_perception.results.boxes.messages import (
     DETECTED_OBJECTS,
-    DETECTION_ARRAY,
     detected_objects,
     detection_array,
     marker_array,
 )
-from bev_perception.messages.markers import MARKER_ARRAY
-from bev_perception.ros.camera_job import CameraJob
 from bev_perception.ros.lifecycle import ManagedNode
+from bev_perception.ros.pipeline_runner import PipelineRunner
+from bev_perception.sensors.assembly.rig import RigAssembler
 from bev_perception.sensors.frame import Frame
-from bev_perception.sensors.rig import Rig
 
 logger = logging.getLogger(__name__)
 DEFAULT_TOPICS = tuple(
@@ -33,11 +33,11 @@ def bevdet_node() -> ManagedNode[BevDetSettings]:
     return ManagedNode(NODE_NAME, BevDetSettings, BevDetJob, image_topics=DEFAULT_TOPICS)
 
 
-class BevDetJob(CameraJob[Frame, Detections]):
+class BevDetJob(PipelineRunner[Frame, Detections]):
     changeable: Collection[str] = "score_threshold", "max_skew"
 
     def __init__(self, node: ManagedNode[BevDetSettings], settings: BevDetSettings) -> None:
-        self._rig = rig = Rig(settings.camera_topics(), settings, live=True)
+        self._rig = rig = RigAssembler(settings.camera_topics(), settings, live=True)
         detector = Detector.load(
             settings.model, len(rig.topics), settings.engine, head_start=settings.head_start
         )

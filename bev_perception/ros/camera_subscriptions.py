@@ -10,8 +10,8 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from tf2_msgs.msg import TFMessage
 
 from bev_perception.ros.subscription import BEST_EFFORT, STATE, STREAM, Policy, Subscription
+from bev_perception.sensors.assembly.assembler import AnyFrame, FrameAssembler
 from bev_perception.sensors.stamps import stamp_ns
-from bev_perception.sensors.streams import AnyFrame, Streams
 from bev_perception.sensors.topics import Content, is_compressed
 
 _REMEMBERED_ARRIVALS = 2048
@@ -23,7 +23,7 @@ class CameraSubscriptions(Generic[AnyFrame]):
     def __init__(
         self,
         node: Node,
-        streams: Streams[AnyFrame],
+        streams: FrameAssembler[AnyFrame],
         on_frame: Callable[[AnyFrame, float], None],
         after_message: Callable[[], None],
     ) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 
-from bev_perception.sensors.streams import Streams
+from bev_perception.sensors.assembly.assembler import FrameAssembler
 
 logger = logging.getLogger(__name__)
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
@@ -19,7 +19,7 @@ _SILENCE_SECONDS = 2.0
 class Diagnostics:
     """Levels and messages speak of the time since the last report, and counts of the whole run."""
 
-    def __init__(self, streams: Streams[Any], hardware: str) -> None:
+    def __init__(self, streams: FrameAssembler[Any], hardware: str) -> None:
         self._streams, self._hardware = streams, hardware
         self._timings: deque[dict[str, float]] = deque(maxlen=100)
         self._reported_at, self._reported_frames = time.monotonic(), 0

@@ -4,10 +4,11 @@ from collections.abc import Collection, Sequence
 
 from bev_perception.instances.pipeline import Outcome, Pipeline
 from bev_perception.instances.settings import NODE_NAME, InstanceSettings
-from bev_perception.messages.instances import camera_names, instance_topics
-from bev_perception.ros.camera_job import CameraJob
+from bev_perception.results.instances.messages import instance_topics
 from bev_perception.ros.lifecycle import ManagedNode
-from bev_perception.sensors.image_streams import CameraImage, ImageStreams
+from bev_perception.ros.pipeline_runner import PipelineRunner
+from bev_perception.sensors.assembly.images import CameraImage, ImageAssembler
+from bev_perception.sensors.topics import camera_names
 
 
 def instances_node() -> ManagedNode[InstanceSettings]:
@@ -16,13 +17,13 @@ def instances_node() -> ManagedNode[InstanceSettings]:
     )
 
 
-class InstancesJob(CameraJob[CameraImage, Outcome]):
+class InstancesJob(PipelineRunner[CameraImage, Outcome]):
     """No camera waits for another. Images that wait together are one batch."""
 
     changeable: Collection[str] = ("score_threshold",)
 
     def __init__(self, node: ManagedNode[InstanceSettings], settings: InstanceSettings) -> None:
-        streams = ImageStreams(settings.image_topics)
+        streams = ImageAssembler(settings.image_topics)
         self._pipeline = Pipeline(settings, streams.ledger)
         detector = self._pipeline.detector
         super().__init__(node, settings, streams, detector.engine.name)

@@ -16,7 +16,7 @@ def new_message(kind: str) -> Any:
     return message_class(kind)()
 
 
-class Stock:
+class MessagePool:
     """Empty messages that are made between frames, since making them takes longer than filling."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from bev_perception.errors import PerceptionError
-from bev_perception.parameter_file import own_parameters
+from bev_perception.ros.parameter_file import own_parameters
 from bev_perception.validation import AnyRecord, validated
 
 

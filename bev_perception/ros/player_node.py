@@ -14,12 +14,12 @@ from rclpy.duration import Duration
 from rclpy.node import Node
 from rosgraph_msgs.msg import Clock
 
-from bev_perception.bags.cameras import find_cameras
 from bev_perception.bags.reader import Bag
 from bev_perception.bags.source import transform_topics
 from bev_perception.messages.kinds import TF
 from bev_perception.messages.sensors import tf
 from bev_perception.messages.typestore import serialised
+from bev_perception.recordings.cameras import find_cameras
 from bev_perception.ros.message_types import message_class
 from bev_perception.ros.parameters import Parameters
 from bev_perception.ros.subscription import LATCHED, RELIABLE, qos

@@ -11,8 +11,8 @@ from rclpy.logging import get_logger
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
+from bev_perception.compute.heap import keep_freed_memory
 from bev_perception.errors import GpuError, PerceptionError
-from bev_perception.heap import keep_freed_memory
 from bev_perception.ros.dds import profile_variables
 
 REFUSED, CRASHED = 1, 70

@@ -13,8 +13,8 @@ from bev_perception.messages.typestore import serialised
 from bev_perception.ros.message_types import message_class
 from bev_perception.ros.parameters import Parameters
 from bev_perception.ros.subscription import LATCHED, qos
-from bev_perception.simulation.drive import Drive
-from bev_perception.simulation.settings import DriveSettings
+from bev_perception.simulation.driving.drive import Drive
+from bev_perception.simulation.driving.settings import DriveSettings
 
 _PAUSE_SECONDS = 1.5
 """Between drives, so that a detector does not take one for the past of the next."""

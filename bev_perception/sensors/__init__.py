@@ -1,1 +1,1 @@
-"""From camera and TF messages to posed sets of images. Live topics and bags share all of it."""
+"""Turns camera and TF messages into frames, for live topics and bags alike."""

@@ -9,7 +9,7 @@ import PIL.Image
 
 from bev_perception.arrays import Array
 from bev_perception.errors import PerceptionError
-from bev_perception.sensors.camera import MAX_IMAGE_SIDE
+from bev_perception.sensors.cameras.camera import MAX_IMAGE_SIDE
 from bev_perception.sensors.frame import Frame
 from bev_perception.sensors.settings import RigSettings
 

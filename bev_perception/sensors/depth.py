@@ -9,9 +9,9 @@ import numpy as np
 
 from bev_perception.arrays import Array
 from bev_perception.errors import InputError, SetupError
-from bev_perception.sensors.camera import MAX_IMAGE_SIDE
-from bev_perception.sensors.encodings import pixel_rows, within_limits
-from bev_perception.sensors.rvl import rvl_decoded
+from bev_perception.sensors.cameras.camera import MAX_IMAGE_SIDE
+from bev_perception.sensors.decoding.encodings import pixel_rows, within_limits
+from bev_perception.sensors.decoding.rvl import rvl_decoded
 
 MILLIMETRES = 1000.0
 FARTHEST_METRES = 50

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from bev_perception.arrays import Array, Transform
+from bev_perception.sensors.cameras.projection import Projection, projection
 from bev_perception.sensors.image import DistortedImage, Image
-from bev_perception.sensors.poses import inverse, level_pose, tilted_pose
-from bev_perception.sensors.projection import Projection, projection
+from bev_perception.sensors.transforms import inverse, level_pose, tilted_pose
 
 
 @dataclass(frozen=True)

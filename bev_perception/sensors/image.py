@@ -12,7 +12,7 @@ import PIL.Image
 
 from bev_perception.arrays import Array
 from bev_perception.errors import InputError, SetupError
-from bev_perception.sensors.lens import Lens
+from bev_perception.sensors.cameras.lens import Lens
 
 # OpenCV names a mosaic by its second row and column, and ROS by its first.
 CONVERSIONS = {

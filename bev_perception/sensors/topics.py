@@ -1,5 +1,6 @@
 """ROS conventions for the names of a camera's topics."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
@@ -34,3 +35,10 @@ def sibling_info_topic(image_topic: str) -> str:
 
 def is_compressed(image_topic: str) -> bool:
     return image_topic.endswith(("compressed", "compressedDepth"))
+
+
+def camera_names(image_topics: Sequence[str]) -> list[str]:
+    """Each topic's namespace, or all of it if that is empty or another's too."""
+    paths = [topic.removesuffix(COMPRESSED).lstrip("~/") for topic in image_topics]
+    spaces = [path.rpartition("/")[0] for path in paths]
+    return [s if s and spaces.count(s) == 1 else p for s, p in zip(spaces, paths, strict=True)]

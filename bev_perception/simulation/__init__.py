@@ -1,1 +1,1 @@
-"""A seeded simulator of a camera rig driving through traffic."""
+"""Makes seeded scenes that have ground truth."""

@@ -1,1 +1,1 @@
-"""Training and fine-tuning BEVDet on bags that hold ground truth."""
+"""Runs and resumes a training loop, for any family of models."""

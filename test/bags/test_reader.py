@@ -12,11 +12,11 @@ from mcap.writer import Writer as McapWriter
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from bev_perception.bags.frames import BagFrames
 from bev_perception.bags.reader import Bag
 from bev_perception.bags.writer import write_bag
 from bev_perception.errors import PerceptionError
 from bev_perception.messages.typestore import serialised, typestore
+from bev_perception.recordings.rig import RigRecording
 from bev_perception.sensors.image import CompressedImage
 from bev_perception.sensors.settings import RigSettings
 from test.drives import Drive
@@ -35,7 +35,7 @@ STORAGES = pytest.mark.parametrize("storage", ["MCAP", "SQLITE3"])
 def read(path, first=0, start_offset=0):
     """How many frames it holds, each of them right, and its notes."""
     with Bag(path, start_offset) as bag:
-        frames = list(BagFrames(bag, RigSettings()))
+        frames = list(RigRecording(bag, RigSettings()))
     for frame, expected in zip(frames, EXPECTED[first:], strict=False):
         assert frame.stamp_ns == expected.stamp_ns
         assert [v.image.data for v in frame.views] == [v.image.data for v in expected.views]

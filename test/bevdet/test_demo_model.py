@@ -6,13 +6,13 @@ import pytest
 from bev_perception.bags.writer import write_bag
 from bev_perception.bevdet.config import read_config
 from bev_perception.bevdet.settings import BevDetSettings
+from bev_perception.bevdet.training.recipe import COMPACT
 from bev_perception.engines.model_folder import DEMO_MODEL, ModelFolder
-from bev_perception.evaluation.bags import BagJob, score_bag
-from bev_perception.evaluation.evaluation import Evaluation
-from bev_perception.evaluation.matching import matches as match
+from bev_perception.evaluation.boxes.evaluation import Evaluation
+from bev_perception.evaluation.boxes.matching import matches as match
+from bev_perception.evaluation.boxes.scorer import BagJob, score_bag
 from bev_perception.sensors.stamps import SECOND, stamp_ns
-from bev_perception.simulation.drive import START_NS
-from bev_perception.training.recipe import COMPACT
+from bev_perception.simulation.driving.drive import START_NS
 from test.simulated import messages, simulated_bag
 
 

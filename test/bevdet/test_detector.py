@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bev_perception.benchmark.agreement import recovered
-from bev_perception.benchmark.bevdet_baseline import Baseline
-from bev_perception.benchmark.bevdet_compiled import CompiledBaseline
 from bev_perception.benchmark.stand_ins import made_frame
+from bev_perception.bevdet.bench.agreement import recovered
+from bev_perception.bevdet.bench.baseline import Baseline
+from bev_perception.bevdet.bench.compiled import CompiledBaseline
 from bev_perception.bevdet.detector import Detector
 from bev_perception.bevdet.image_stage import ImageStage
 from bev_perception.errors import InputError
 from bev_perception.sensors.image import CompressedImage
-from bev_perception.sensors.poses import pitched_down
+from bev_perception.sensors.transforms import pitched_down
 from test import small_models
 from test.drives import MS, Drive
 from test.mountings import SMALL_CONFIG, SMALL_RIG

@@ -6,21 +6,21 @@ import numpy as np
 import torch
 from scipy.special import logit, softmax
 
-from bev_perception.benchmark.agreement import recovered
+from bev_perception.bevdet.bench.agreement import recovered
 from bev_perception.bevdet.config import OFFICIAL
 from bev_perception.bevdet.detector import Detector
-from bev_perception.bevdet.framing import network_views
 from bev_perception.bevdet.geometry import RigGeometry
-from bev_perception.networks.bevdet import BevDet
-from bev_perception.ops.decode import BOX, decode_numpy
-from bev_perception.ops.lift_pool import frustum_cells
-from bev_perception.ops.preprocess import preprocess_numpy
-from bev_perception.ops.program import Program
-from bev_perception.ops.rotated_nms import rotated_nms_numpy
+from bev_perception.bevdet.pytorch.bevdet import BevDet
+from bev_perception.bevdet.views.framing import network_views
+from bev_perception.compute.program import Program
+from bev_perception.ops.bev.decode import BOX, decode_numpy
+from bev_perception.ops.bev.lift_pool import frustum_cells
+from bev_perception.ops.bev.rotated_nms import rotated_nms_numpy
+from bev_perception.ops.images.preprocess import preprocess_numpy
 from bev_perception.ops.top_k import top_k_numpy
+from test.box_lines import as_records, read_jsonl
 from test.command import bev_perception
 from test.reference import FURTHER_CONFIGS, each_case
-from test.results import as_records, read_jsonl
 
 IMAGE_STAGE_LIMITS = {"float32": 1e-4, "float16": 1e-2}
 AFTER_POOLING_LIMIT = 2e-2

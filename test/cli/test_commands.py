@@ -6,14 +6,14 @@ import pytest
 
 from bev_perception.bags.reader import Bag
 from bev_perception.bags.writer import write_bag
-from bev_perception.benchmark.agreement import recovered
 from bev_perception.benchmark.bench import FIGURES
+from bev_perception.bevdet.bench.agreement import recovered
 from bev_perception.bevdet.detector import Detector
-from bev_perception.messages.boxes import read_detected_objects
-from bev_perception.outputs import require_replaceable
+from bev_perception.output_files import require_replaceable
+from bev_perception.results.boxes.messages import read_detected_objects
+from test.box_lines import as_records, read_jsonl
 from test.command import bev_perception, in_this_process
 from test.drives import Drive
-from test.results import as_records, read_jsonl
 
 BASE_INSTALL_LACKS = ["rclpy", "torch", "onnx", "safetensors", "cuda", "tensorrt_rtx"]
 

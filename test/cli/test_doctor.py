@@ -6,9 +6,9 @@ import PIL.Image
 import yaml
 
 from bev_perception.bags.writer import write_bag
+from test.box_lines import read_jsonl
 from test.command import bev_perception, in_this_process
 from test.drives import Drive
-from test.results import read_jsonl
 from test.simulated import simulated_bag
 
 

@@ -16,7 +16,7 @@ SQLITE_BAG = """
 from pathlib import Path
 from bev_perception.cli import main
 from bev_perception.bags.writer import write_bag
-from bev_perception.simulation.drive import Drive, DriveSettings
+from bev_perception.simulation.driving.drive import Drive, DriveSettings
 main.app = lambda **_: write_bag(Path("disk/made"), next(iter(Drive(DriveSettings()))), "SQLITE3")
 main.main()
 """

@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 import pytest
 
-from bev_perception.bags.jsonl import RESULTS
 from bev_perception.bags.reader import Bag
 from bev_perception.bags.writer import write_bag
 from bev_perception.benchmark.stand_ins import jpeg, texture
 from bev_perception.instances.detector import InstanceDetector
-from bev_perception.outputs import require_replaceable
+from bev_perception.output_files import require_replaceable
+from bev_perception.results.jsonl import RESULTS
 from bev_perception.sensors.image import RawImage
 from test.command import bev_perception, in_this_process
 from test.drives import MS, START, compressed_image, raw_image

@@ -10,15 +10,15 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from bev_perception.bags.jsonl import RESULTS
 from bev_perception.benchmark.bench import FIGURES
+from bev_perception.bevdet.doctor.views_picture import VIEWS
+from bev_perception.datasets.nuscenes.submission import write_submission
 from bev_perception.deployment.single_graph import SINGLE_GRAPH
 from bev_perception.doctor.parameters import PARAMETERS
 from bev_perception.drawing.video import VIDEO
-from bev_perception.drawing.views_picture import VIEWS
 from bev_perception.errors import PerceptionError
-from bev_perception.nuscenes.submission import write_submission
-from bev_perception.outputs import require_replaceable, text_output
+from bev_perception.output_files import require_replaceable, text_output
+from bev_perception.results.jsonl import RESULTS
 from test.command import in_this_process
 from test.simulated import simulated_bag
 

@@ -7,19 +7,19 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from bev_perception.bags.jsonl import RESULTS
 from bev_perception.bags.reader import Bag
 from bev_perception.bags.writer import write_bag
-from bev_perception.benchmark.table_scene import rendered
-from bev_perception.evaluation.pose_scores import PoseScores
+from bev_perception.evaluation.poses.scores import PoseScores
 from bev_perception.evaluation.report import require_report_replaceable
-from bev_perception.messages.poses import pose_array, read_pose_array
 from bev_perception.messages.sensors import tf, transform
 from bev_perception.messages.typestore import blank
-from bev_perception.outputs import require_replaceable
+from bev_perception.output_files import require_replaceable
 from bev_perception.pvn3d import pipeline
-from bev_perception.pvn3d.poses import Pose, Poses
-from bev_perception.sensors.poses import level_pose
+from bev_perception.pvn3d.bench.table_scene import rendered
+from bev_perception.results.jsonl import RESULTS
+from bev_perception.results.poses.messages import pose_array, read_pose_array
+from bev_perception.results.poses.poses import Pose, Poses
+from bev_perception.sensors.transforms import level_pose
 from test.command import bev_perception, in_this_process
 from test.pvn3d.scenes import Oracle, assert_found, camera_messages, png
 from test.small_models import OBJECTS, box_surface

@@ -5,11 +5,11 @@ import pytest
 from rosbags.interfaces import QosDurability
 
 from bev_perception.bags.reader import Bag
-from bev_perception.simulation.demo_bag import write_demo_bag
-from bev_perception.simulation.settings import DriveSettings
+from bev_perception.simulation.driving.demo_bag import write_demo_bag
+from bev_perception.simulation.driving.settings import DriveSettings
+from test.box_lines import read_jsonl
 from test.cli.test_commands import BASE_INSTALL_LACKS
 from test.command import bev_perception, in_this_process
-from test.results import read_jsonl
 
 
 def video_frames(path):

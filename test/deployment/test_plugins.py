@@ -8,8 +8,10 @@ import pytest
 from onnx import helper
 
 from bev_perception.benchmark.stand_ins import made_frame, texture
-from bev_perception.benchmark.table_scene import rendered
 from bev_perception.bevdet.detector import Detector
+from bev_perception.compute.compiler import PLUGINS
+from bev_perception.compute.contract import recorded_calls
+from bev_perception.compute.program import Program
 from bev_perception.deployment.operators import (
     CONTRACTS,
     DOMAIN,
@@ -23,10 +25,8 @@ from bev_perception.deployment.plugins import register, require_plugins
 from bev_perception.deployment.reference import run_numpy
 from bev_perception.errors import PerceptionError
 from bev_perception.instances.detector import InstanceDetector
-from bev_perception.ops.compiler import PLUGINS
-from bev_perception.ops.contract import recorded_calls
-from bev_perception.ops.preprocess_pixels import preprocess_pixels
-from bev_perception.ops.program import Program
+from bev_perception.ops.images.preprocess_pixels import preprocess_pixels
+from bev_perception.pvn3d.bench.table_scene import rendered
 from bev_perception.sensors.image import RawImage
 from test import small_models
 from test.pvn3d.scenes import Oracle

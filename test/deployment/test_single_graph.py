@@ -5,13 +5,13 @@ import onnx
 import pytest
 
 from bev_perception.benchmark.stand_ins import made_frame
-from bev_perception.benchmark.table_scene import rendered
 from bev_perception.bevdet.detector import Detector
 from bev_perception.deployment.reference import evaluator
 from bev_perception.deployment.single_graph import single_graph
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
-from bev_perception.ops.decode import BOX
+from bev_perception.ops.bev.decode import BOX
+from bev_perception.pvn3d.bench.table_scene import rendered
 from bev_perception.pvn3d.estimator import Estimator
 from test import small_models
 from test.command import in_this_process

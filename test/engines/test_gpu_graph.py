@@ -8,12 +8,12 @@ from torch import nn
 
 from bev_perception.engines.gpu_graph import Layout, gpu_graph
 from bev_perception.engines.model_folder import ModelFolder, Port, Stage
+from bev_perception.engines.pytorch.graph import TorchGraph
+from bev_perception.engines.pytorch.junction import junction_weights
+from bev_perception.engines.pytorch.kernels import Kernels
+from bev_perception.engines.pytorch.operators import operator
+from bev_perception.engines.pytorch.taps import RectifiedConvolution, TapConvolution
 from bev_perception.engines.self_check import run_check
-from bev_perception.engines.torch_graph import TorchGraph
-from bev_perception.engines.torch_junction import junction_weights
-from bev_perception.engines.torch_kernels import Kernels
-from bev_perception.engines.torch_operators import operator
-from bev_perception.engines.torch_taps import RectifiedConvolution, TapConvolution
 from bev_perception.errors import PerceptionError
 from bev_perception.networks.export import NOISE, StageExport, export_stage
 from bev_perception.networks.layers import conv

@@ -11,18 +11,18 @@ import pytest
 
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
-from bev_perception.outputs import require_replaceable
+from bev_perception.output_files import require_replaceable
 from test import small_models
 from test.instances import test_reference as solov2
 from test.pvn3d import golden
 from test.reference import FURTHER_CONFIGS, each_case
 
 try:
+    from bev_perception.compute.gpu import DeviceArray
     from bev_perception.deployment.plan import PLAN
     from bev_perception.engines import tensorrt_engine
     from bev_perception.engines.gpu_graph import Layout
     from bev_perception.engines.tensorrt_plan import build_plan, trt
-    from bev_perception.ops.gpu import DeviceArray
 except PerceptionError as error:
     pytest.skip(str(error), allow_module_level=True)
 

@@ -13,8 +13,8 @@ from bev_perception.bevdet.detector import Detector
 from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.engines import engine as engines
 from bev_perception.engines.onnxruntime_engine import OnnxRuntimeEngine
-from bev_perception.evaluation import bags as scoring
-from bev_perception.evaluation.bags import BagJob
+from bev_perception.evaluation.boxes import scorer as scoring
+from bev_perception.evaluation.boxes.scorer import BagJob
 from bev_perception.evaluation.fleet import ThisProcess, score_fleet
 from test.command import bev_perception
 from test.simulated import simulated_bag

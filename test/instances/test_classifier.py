@@ -4,8 +4,8 @@ from scipy.special import softmax
 
 from bev_perception.errors import PerceptionError
 from bev_perception.instances.classifier import Classifier
-from bev_perception.instances.instances import Instances
 from bev_perception.instances.settings import ClassifierSettings
+from bev_perception.results.instances.instances import Instances
 from bev_perception.sensors.image import RawImage
 from test.instances.classifiers import write_classifier
 

@@ -6,12 +6,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bev_perception.benchmark.agreement import recovered_in_2d
-from bev_perception.benchmark.instance_baselines import SoloBaseline
 from bev_perception.benchmark.stand_ins import jpeg, texture
+from bev_perception.compute.program import Program
 from bev_perception.errors import ImageError, InputError
+from bev_perception.instances.bench.agreement import recovered_in_2d
+from bev_perception.instances.bench.baselines import SoloBaseline
 from bev_perception.instances.detector import InstanceDetector
-from bev_perception.ops.program import Program
 from bev_perception.sensors.image import CompressedImage, RawImage
 from test import small_models
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from bev_perception.bop.dataset import read_image
+from bev_perception.compute.program import Program
+from bev_perception.datasets.bop import read_image
 from bev_perception.instances.detector import InstanceDetector
-from bev_perception.ops.program import Program
 from test.command import imported
 from test.pvn3d.golden import ROOT, seeded_state
 from test.reference import for_cases

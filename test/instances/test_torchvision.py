@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 import torch
 
-from bev_perception.benchmark.agreement import recovered_in_2d
-from bev_perception.benchmark.instance_baselines import TorchvisionBaseline
-from bev_perception.benchmark.instance_bench import SEEDED, seeded_instances
 from bev_perception.benchmark.stand_ins import texture
+from bev_perception.instances.bench.agreement import recovered_in_2d
+from bev_perception.instances.bench.baselines import TorchvisionBaseline
+from bev_perception.instances.bench.cases import SEEDED, seeded_instances
 from bev_perception.instances.detector import InstanceDetector
-from bev_perception.instances.instances import Instances
-from bev_perception.networks.instances_import import write_model
+from bev_perception.instances.pytorch.importing import write_model
+from bev_perception.results.instances.instances import Instances
 from bev_perception.sensors.image import RawImage
 from test.command import imported
 

@@ -1,7 +1,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from bev_perception.ops.program import Program
+from bev_perception.compute.program import Program
 
 randoms = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 
@@ -17,7 +17,7 @@ def run(gpu, operator, arrays, *settings, features=0, full_precision=False):
     It runs twice, since kernels must leave their scratch memory ready for the next frame.
     """
     program = Program(gpu, full_precision=full_precision)
-    typed = [array.astype(program.real) for array in arrays[:features]] + arrays[features:]
+    typed = [array.astype(program.feature_dtype) for array in arrays[:features]] + arrays[features:]
     output = operator(program, *map(program.constant, typed), *settings)
     outputs = output if isinstance(output, tuple) else (output,)
     program.prepare()

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from bev_perception.bop.dataset import read_image
-from bev_perception.pvn3d.objects import read_objects
+from bev_perception.datasets.bop import read_image
+from bev_perception.results.poses.objects import read_objects
 from test.command import imported
 from test.reference import SHARED, for_cases
 

@@ -5,11 +5,11 @@ import struct
 import cv2
 import numpy as np
 
-from bev_perception.benchmark.table_scene import ToldEstimator, points_of, standing
 from bev_perception.messages.sensors import camera_info, compressed_image
 from bev_perception.messages.typestore import blank
-from bev_perception.sensors.poses import moved
+from bev_perception.pvn3d.bench.table_scene import ToldEstimator, points_of, standing
 from bev_perception.sensors.stamps import stamped
+from bev_perception.sensors.transforms import moved
 from test.small_models import OBJECTS
 
 

@@ -4,14 +4,14 @@ import cv2
 import numpy as np
 import pytest
 
-from bev_perception.benchmark.pose_baseline import PoseBaseline
-from bev_perception.benchmark.table_scene import ToldEstimator, noisy_votes, rendered, standing
-from bev_perception.ops.program import Program
+from bev_perception.compute.program import Program
+from bev_perception.pvn3d.bench.baseline import PoseBaseline
+from bev_perception.pvn3d.bench.table_scene import ToldEstimator, noisy_votes, rendered, standing
 from bev_perception.pvn3d.estimator import Estimator
+from bev_perception.sensors.cameras.lens import Lens
 from bev_perception.sensors.depth import RawDepth
 from bev_perception.sensors.image import DistortedImage, RawImage
-from bev_perception.sensors.lens import Lens
-from bev_perception.sensors.poses import level_pose, moved
+from bev_perception.sensors.transforms import level_pose, moved
 from test import small_models
 from test.pvn3d.scenes import assert_found, corner_error
 from test.small_models import OBJECTS, POSE_CONFIGS

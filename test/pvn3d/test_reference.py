@@ -6,21 +6,21 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
+from bev_perception.compute.program import Program
 from bev_perception.engines.engine import EngineName, open_engine
 from bev_perception.engines.model_folder import ModelFolder
-from bev_perception.evaluation.pose_errors import add, add_s, auc
-from bev_perception.ops.ball_query import ball_query
-from bev_perception.ops.farthest_points import farthest_points
-from bev_perception.ops.mean_shift import mean_shift
-from bev_perception.ops.program import Program
-from bev_perception.ops.three_nearest import three_nearest
+from bev_perception.evaluation.poses.errors import add, add_s, auc
+from bev_perception.ops.points.ball_query import ball_query
+from bev_perception.ops.points.farthest_points import farthest_points
+from bev_perception.ops.points.mean_shift import mean_shift
+from bev_perception.ops.points.three_nearest import three_nearest
 from bev_perception.pvn3d.config import read_config
 from bev_perception.pvn3d.estimator import Estimator
 from bev_perception.pvn3d.network import Network, Points
 from bev_perception.pvn3d.rigid_fit import rigid_fit
 from bev_perception.pvn3d.settings import MIN_POINTS, SCORE_THRESHOLD
 from bev_perception.pvn3d.voting import Voting
-from bev_perception.sensors.poses import moved
+from bev_perception.sensors.transforms import moved
 from test.ops.running import run
 from test.pvn3d.golden import ROOT, each_case
 from test.reference import for_cases
@@ -61,12 +61,12 @@ def test_the_network_from_the_golden_points(case, engine, seeded_model, full_pre
     )
     program = Program(opened.gpu, full_precision=full_precision)
     image = case.frame().colour.decoded()
-    colour = program.zeros((1, 480, 640, 3), program.real)
+    colour = program.zeros((1, 480, 640, 3), program.feature_dtype)
     network = Network(program, opened, model, read_config(model), colour)
     arrays = (
         golden["choose"].astype(np.int32),
         golden["points"][:, :3],
-        bgr_features(case)[:, None].astype(program.real),
+        bgr_features(case)[:, None].astype(program.feature_dtype),
     )
     results = network.finish(Points(*(program.constant(each[None]) for each in arrays)))
     program.prepare()
@@ -229,7 +229,7 @@ def test_the_defaults_find_the_real_objects_and_no_others(case, device):
 @each_case("voting_*")
 def test_pose_errors(case):
     pytest.importorskip("open3d")
-    from bev_perception.pvn3d import meshes
+    from bev_perception.results.poses import meshes
 
     golden = case.arrays
     for index, id in enumerate(golden["gt_obj_ids"]):

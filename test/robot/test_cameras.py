@@ -8,7 +8,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from bev_perception.errors import PerceptionError
-from bev_perception.simulation.settings import DriveSettings
+from bev_perception.simulation.driving.settings import DriveSettings
 from test.drives import compressed_image, raw_image, roi
 from test.encoders import ENCODERS, LENSES
 from test.scenes import assert_equal, assert_near, scene, sweep, true_boxes, with_cameras

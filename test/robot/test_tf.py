@@ -5,11 +5,11 @@ import pytest
 
 from bev_perception.errors import PerceptionError
 from bev_perception.messages.sensors import tf, transform
-from bev_perception.sensors.poses import BODY_FROM_OPTICAL, inverse, level_pose
 from bev_perception.sensors.stamps import SECOND, stamp_ns
-from bev_perception.simulation.drive import START_NS
-from bev_perception.simulation.settings import DriveSettings
-from bev_perception.simulation.world import World
+from bev_perception.sensors.transforms import BODY_FROM_OPTICAL, inverse, level_pose
+from bev_perception.simulation.driving.drive import START_NS
+from bev_perception.simulation.driving.settings import DriveSettings
+from bev_perception.simulation.driving.world import World
 from test.drives import MS, UTM_FROM_START
 from test.scenes import CAMERAS, DEFAULTS, assert_equal, assert_near, scene
 

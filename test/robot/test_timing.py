@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from bev_perception.sensors.stamps import SECOND
-from bev_perception.simulation.drive import Drive
-from bev_perception.simulation.settings import DriveSettings
+from bev_perception.simulation.driving.drive import Drive
+from bev_perception.simulation.driving.settings import DriveSettings
 from test.drives import MS
 from test.scenes import DEFAULTS, assert_equal, assert_near, scene, sweep, true_boxes
 

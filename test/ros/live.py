@@ -14,11 +14,11 @@ import yaml
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.serialization import deserialize_message
 
-from bev_perception.benchmark.agreement import recovered
-from bev_perception.bevdet.detections import Detections
+from bev_perception.bevdet.bench.agreement import recovered
 from bev_perception.bevdet.detector import Detector
-from bev_perception.messages.boxes import DETECTED_OBJECTS, read_detected_objects
 from bev_perception.messages.typestore import serialised
+from bev_perception.results.boxes.detections import Detections
+from bev_perception.results.boxes.messages import DETECTED_OBJECTS, read_detected_objects
 from bev_perception.ros.message_types import message_class
 from bev_perception.ros.subscription import LATCHED, RELIABLE, qos
 from bev_perception.sensors.stamps import stamp_ns

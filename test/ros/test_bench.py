@@ -3,8 +3,8 @@ import pytest
 from bev_perception.benchmark import scenes
 from bev_perception.benchmark.interfaces import interface_cases
 from bev_perception.benchmark.stand_ins import made_frame
-from bev_perception.benchmark.table_scene import rendered
 from bev_perception.errors import PerceptionError
+from bev_perception.pvn3d.bench.table_scene import rendered
 from test.small_models import SIZE
 
 CASE = {"name": "case", "ms": 300, "baseline": "theirs", "baseline_ms": 900}

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from bev_perception.benchmark.stand_ins import jpeg, texture
-from bev_perception.drawing.overlay import overlay
 from bev_perception.instances.detector import InstanceDetector
-from bev_perception.messages.instances import DETECTION_2D_ARRAY, IMAGE, camera_names
+from bev_perception.results.instances.messages import DETECTION_2D_ARRAY, IMAGE
+from bev_perception.results.instances.overlay import overlay
 from bev_perception.sensors.image import CompressedImage, RawImage
 from bev_perception.sensors.stamps import stamp_ns
+from bev_perception.sensors.topics import camera_names
 from test.drives import MS, START, compressed_image, raw_image
 
 

@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bev_perception.bevdet.detections import Detections
-from bev_perception.messages.boxes import detected_objects, marker_array
-from bev_perception.ops.decode import BOX
+from bev_perception.ops.bev.decode import BOX
+from bev_perception.results.boxes.detections import Detections
+from bev_perception.results.boxes.messages import detected_objects, marker_array
 from bev_perception.ros.message_types import new_message
-from test.results import CLASSES
+from test.box_lines import CLASSES
 
 pytest.importorskip("rclpy")
 

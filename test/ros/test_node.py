@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from bev_perception.bags.reader import Bag
-from bev_perception.bags.replay import Replay
 from bev_perception.bags.writer import write_bag
-from bev_perception.benchmark.agreement import recovered
-from bev_perception.bevdet.detections import Detections
+from bev_perception.bevdet.bench.agreement import recovered
 from bev_perception.bevdet.settings import BevDetSettings
-from bev_perception.messages.boxes import read_detected_objects
+from bev_perception.replay.loop import Replay
+from bev_perception.results.boxes.detections import Detections
+from bev_perception.results.boxes.messages import read_detected_objects
 from bev_perception.ros.dds import CONFIG
 from bev_perception.sensors.stamps import stamp_ns
-from bev_perception.simulation.drive import Drive as SimulatedDrive
-from bev_perception.simulation.settings import DriveSettings
+from bev_perception.simulation.driving.drive import Drive as SimulatedDrive
+from bev_perception.simulation.driving.settings import DriveSettings
 from test.drives import MS, Drive
 from test.reference import each_case
 

@@ -16,8 +16,8 @@ from rclpy.parameter import Parameter
 
 from bev_perception.bags.writer import write_bag
 from bev_perception.bevdet.settings import BevDetSettings
-from bev_perception.messages.boxes import read_detected_objects
 from bev_perception.messages.typestore import blank
+from bev_perception.results.boxes.messages import read_detected_objects
 from bev_perception.ros.process import CRASHED
 from bev_perception.ros.subscription import BEST_EFFORT, LATCHED, RELIABLE
 from bev_perception.sensors.stamps import stamp_ns

@@ -5,11 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bev_perception.benchmark.table_scene import rendered
-from bev_perception.messages.boxes import DETECTION_ARRAY
-from bev_perception.messages.kinds import TF
+from bev_perception.messages.kinds import DETECTION_ARRAY, TF
 from bev_perception.messages.markers import MARKER_ARRAY
-from bev_perception.messages.poses import read_pose_array
+from bev_perception.pvn3d.bench.table_scene import rendered
+from bev_perception.results.poses.messages import read_pose_array
 from bev_perception.sensors.stamps import SECOND, stamp_ns
 from test.drives import Drive
 from test.pvn3d.scenes import Oracle, assert_found, camera_messages, cloud_message, points_of

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from bev_perception.messages.sensors import tf, transform
-from bev_perception.sensors.poses import level_pose
 from bev_perception.sensors.stamps import stamp_ns, stamped
+from bev_perception.sensors.transforms import level_pose
 from test.drives import MS, START, Drive, camera_info, compressed_image, odom_from_base
 from test.encoders import ENCODERS, LENSES
 

@@ -3,7 +3,7 @@ import PIL.Image
 import pytest
 
 from bev_perception.benchmark.stand_ins import made_frame
-from bev_perception.bevdet.framing import Framing
+from bev_perception.bevdet.views.framing import Framing
 from bev_perception.errors import PerceptionError
 from bev_perception.sensors.body import Body
 from bev_perception.sensors.settings import RigSettings

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from bev_perception.benchmark.stand_ins import jpeg, texture
 from bev_perception.errors import InputError
-from bev_perception.sensors.encodings import image_from_message
+from bev_perception.sensors.decoding.encodings import image_from_message
 from bev_perception.sensors.image import CompressedImage
 from test.drives import compressed_image, raw_image
 from test.encoders import ENCODERS

@@ -1,0 +1,1 @@
+"""What `doctor` checks of a rig for BEVDet."""

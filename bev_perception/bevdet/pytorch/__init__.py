@@ -1,0 +1,1 @@
+"""BEVDet in PyTorch, and its import from a checkpoint."""

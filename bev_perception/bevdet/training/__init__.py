@@ -1,0 +1,1 @@
+"""Trains and fine-tunes BEVDet on drives that have ground truth."""

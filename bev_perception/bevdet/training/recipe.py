@@ -1,0 +1,62 @@
+"""The demo model's design, and what can be chosen of a training run."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from bev_perception.bevdet.config import BevDetConfig, Grid
+from bev_perception.bevdet.training.rigs import SIMULATED_HEIGHTS, SIMULATED_LEAST_FOCAL
+from bev_perception.bevdet.views.trained_rig import TrainedCamera, TrainedRig
+from bev_perception.messages.kinds import TRUTH_NAMESPACE
+from bev_perception.sensors.settings import RigSettings
+from bev_perception.validation import Record
+
+COMPACT_RIG = TrainedRig(
+    cameras=(TrainedCamera((379.5, 379.5), (255.5, 47.5), 1.8),),
+    tolerance=0.25,
+    heights=SIMULATED_HEIGHTS,
+    least_focal=SIMULATED_LEAST_FOCAL,
+)
+COMPACT = BevDetConfig(
+    classes={"car": 1, "truck": 1, "bicycle": 1.5, "pedestrian": 2.5, "traffic_cone": 3.5},
+    input_size=(512, 192),
+    rig=COMPACT_RIG,
+    grid=Grid(origin=(-32, -32), cells=(128, 128), cell_size=0.5),
+    depth_bins=72,
+    backbone_blocks=(2, 2, 3, 1),
+    backbone_channels=16,
+    neck_channels=80,
+    aspp_channels=24,
+    bev_channels=32,
+    bev_encoder_channels=(64, 64, 96),
+    bev_neck_channels=40,
+    head_channels=32,
+)
+FIRST_TRAINING_SEED = 1_000_000
+"""Smaller seeds are left for testing."""
+
+
+class Recipe(Record):
+    """The defaults made the demo model."""
+
+    start: str | None = None
+    """The model to fine-tune. Without it, COMPACT is trained from random weights."""
+    bags: tuple[Path, ...] = ()
+    """Without them, drives are simulated."""
+    rig: RigSettings = RigSettings()
+    truth: str = TRUTH_NAMESPACE
+    drives: int = Field(default=1600, ge=1)
+    steps: int = Field(default=41_000, ge=1)
+    clips: int = Field(default=6, ge=1)
+    """In a batch."""
+    learning_rate: float = Field(default=4e-3, gt=0)
+
+    def sources(self) -> list[Path] | list[int]:
+        """Return the bags, or else the seeds of the drives to simulate."""
+        seeds = range(FIRST_TRAINING_SEED, FIRST_TRAINING_SEED + self.drives)
+        return list(self.bags) or list(seeds)
+
+
+def fine_tuning_defaults(config: BevDetConfig) -> dict[str, float]:
+    """A wider network takes smaller steps: 1e-3 for the demo model, 2.5e-4 for ResNet-50."""
+    return {"steps": 2000, "clips": 2, "learning_rate": 0.016 / config.backbone_channels}

@@ -1,0 +1,1 @@
+"""Memory, kernels and programs, on the CPU or on a GPU."""

@@ -1,0 +1,1 @@
+"""Converts nuScenes to bags, and results to its submission format."""

@@ -1,0 +1,1 @@
+"""Quantises a model to INT8, and checks that it agrees with the float model."""

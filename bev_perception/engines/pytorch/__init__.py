@@ -1,0 +1,1 @@
+"""The `torch` engine, which runs ONNX stages with PyTorch, cuDNN and kernels of its own."""

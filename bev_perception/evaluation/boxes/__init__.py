@@ -1,0 +1,1 @@
+"""Scores 3D boxes with the metrics of nuScenes."""

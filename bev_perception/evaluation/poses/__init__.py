@@ -1,0 +1,1 @@
+"""Scores poses with the metrics of LineMOD and YCB-Video."""

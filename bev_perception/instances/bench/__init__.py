@@ -1,0 +1,1 @@
+"""The cases and baselines with which `bench` times the 2D models."""

@@ -1,1 +1,0 @@
-"""The nuScenes data set: its classes, its tables as bags, and its submission format."""

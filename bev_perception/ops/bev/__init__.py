@@ -1,0 +1,1 @@
+"""Operators on the grid that is seen from above."""

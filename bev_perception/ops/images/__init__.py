@@ -1,0 +1,1 @@
+"""Operators that upload, decode and resample images."""

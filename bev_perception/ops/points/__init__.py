@@ -1,0 +1,1 @@
+"""Operators on depth images, points and their votes."""

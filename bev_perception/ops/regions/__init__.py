@@ -1,0 +1,1 @@
+"""Operators on 2D boxes, regions and masks."""

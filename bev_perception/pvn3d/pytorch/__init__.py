@@ -1,0 +1,1 @@
+"""PVN3D in PyTorch, and its import from a checkpoint."""

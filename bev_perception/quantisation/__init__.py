@@ -1,1 +1,0 @@
-"""INT8 models, calibrated on a recording and checked against the float model."""

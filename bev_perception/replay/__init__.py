@@ -1,0 +1,1 @@
+"""Runs a pipeline over every frame of a recording."""

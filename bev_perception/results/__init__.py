@@ -1,0 +1,1 @@
+"""Each kind of result, with its JSON, its messages and its picture."""

@@ -1,0 +1,1 @@
+"""3D boxes with velocities, as results."""

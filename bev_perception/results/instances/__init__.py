@@ -1,0 +1,1 @@
+"""2D boxes and masks, as results."""

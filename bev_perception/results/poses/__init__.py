@@ -1,0 +1,1 @@
+"""The poses of rigid objects, as results."""

@@ -1,0 +1,76 @@
+"""A few seconds of the live camera and TF topics, to be read like a bag."""
+
+import os
+import time
+from collections.abc import Collection, Iterator
+from functools import partial
+from typing import Any
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+
+from bev_perception.bags.source import CAMERA_INFO, IMAGES
+from bev_perception.messages.kinds import TF
+from bev_perception.ros.dds import profile_variables
+from bev_perception.ros.message_types import message_class
+from bev_perception.ros.subscription import STATE, STREAM, Subscription
+from bev_perception.sensors.stamps import SECOND, stamp_ns
+from bev_perception.sensors.topics import COMPRESSED
+
+_KINDS = *IMAGES, CAMERA_INFO, TF
+_DISCOVERY_SECONDS = 2.0
+
+
+class LiveCapture:
+    def __init__(self, seconds: float) -> None:
+        self.topics: dict[str, str] = {}
+        self._entries: list[tuple[str, Any]] = []
+        self._first_pixels: dict[str, Any] = {}
+        os.environ.update(profile_variables(os.environ))
+        rclpy.init(args=[], signal_handler_options=rclpy.SignalHandlerOptions.NO)
+        try:
+            self._listen(Node("bev_perception_doctor"), seconds)
+        finally:
+            rclpy.try_shutdown()
+
+    def __str__(self) -> str:
+        return "The ROS graph"
+
+    def topics_of_type(self, *message_types: str) -> list[str]:
+        return [t for t, kind in self.topics.items() if kind in message_types and self.count(t)]
+
+    def silent_topics(self) -> list[str]:
+        return [topic for topic in self.topics if not self.count(topic)]
+
+    def count(self, topic: str) -> int:
+        return sum(1 for _ in self.messages([topic]))
+
+    def rate(self, topic: str) -> float:
+        stamps = [stamp_ns(message) for _, message in self.messages([topic])]
+        return (len(stamps) - 1) * SECOND / max(max(stamps) - min(stamps), 1)
+
+    def messages(self, topics: Collection[str]) -> Iterator[tuple[str, Any]]:
+        return (entry for entry in self._entries if entry[0] in topics)
+
+    def _listen(self, node: Node, seconds: float) -> None:
+        time.sleep(_DISCOVERY_SECONDS)
+        offered = {
+            t: kinds[0] for t, kinds in node.get_topic_names_and_types() if node.count_publishers(t)
+        }
+        for topic, kind in sorted(offered.items()):
+            # Listening to a second stream would make the driver compress it.
+            second = topic.endswith(COMPRESSED) and topic.removesuffix(COMPRESSED) in offered
+            if kind in _KINDS and not second and not topic.endswith("compressedDepth"):
+                self.topics[topic], add = kind, partial(self._add, topic)
+                policies, depth = (STREAM, 5) if kind in IMAGES else (STATE, 100)
+                Subscription(node, message_class(kind), topic, add, policies, depth).adapt()
+        executor, deadline = SingleThreadedExecutor(), time.monotonic() + seconds
+        executor.add_node(node)
+        while time.monotonic() < deadline:
+            executor.spin_once(timeout_sec=0.1)
+
+    def _add(self, topic: str, message: Any) -> None:
+        if self.topics[topic] in IMAGES:  # Seconds of raw images would take gigabytes.
+            message.data = self._first_pixels.setdefault(topic, message.data)
+        self._entries.append((topic, message))

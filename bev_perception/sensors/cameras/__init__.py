@@ -1,0 +1,1 @@
+"""Models a camera by its calibration and its lens."""

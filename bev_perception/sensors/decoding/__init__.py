@@ -1,0 +1,1 @@
+"""Reads the pixels and points of each kind of message."""

@@ -1,0 +1,1 @@
+"""Groups the images of several cameras into sets."""

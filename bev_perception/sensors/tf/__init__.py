@@ -1,0 +1,1 @@
+"""Finds in TF where the cameras, the vehicle and the ground are."""

@@ -1,0 +1,1 @@
+"""Simulates a camera rig that drives through traffic."""

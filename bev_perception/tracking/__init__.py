@@ -1,0 +1,1 @@
+"""Keeps the identity of each object from frame to frame."""
