@@ -5,15 +5,16 @@ from pathlib import Path
 from launch.actions import Shutdown
 
 from bev_perception.bags.reader import Bag
-from bev_perception.cli.options import file_settings
+from bev_perception.bevdet.family import BevDetFamily
 from bev_perception.recordings.cameras import find_cameras
 from bev_perception.ros.launching import description, own_node, rviz, texts
+from bev_perception.ros.parameter_file import read_settings
 
 
 def start(given):
     files = [Path(given["params_file"]).expanduser()] if given["params_file"] else []
     with Bag(Path(given["bag"])) as bag:
-        cameras = find_cameras(bag, file_settings(files[0] if files else None))
+        cameras = find_cameras(bag, read_settings(BevDetFamily(), files[0] if files else None))
     topics = {
         "image_topics": [camera.image for camera in cameras],
         "info_topics": [camera.info for camera in cameras],

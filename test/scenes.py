@@ -8,12 +8,12 @@ import numpy as np
 from bev_perception.bags.reader import Bag
 from bev_perception.bags.writer import write_bag
 from bev_perception.bevdet.settings import BevDetSettings
-from bev_perception.replay.loop import Replay
 from bev_perception.results.boxes.messages import read_detected_objects
 from bev_perception.sensors.image import CompressedImage
 from bev_perception.sensors.stamps import SECOND, stamp_ns
 from bev_perception.simulation.driving.drive import START_NS
 from bev_perception.simulation.driving.settings import DriveSettings
+from test.replaying import replay_boxes
 from test.simulated import messages
 
 CAMERAS = DriveSettings().camera_names
@@ -51,7 +51,7 @@ def replayed(folder, entries, engine="onnxruntime", **parameters):
     path = folder / f"bag{len(list(folder.iterdir()))}"
     with Bag(write_bag(path, sorted(entries, key=lambda entry: entry[0]))) as bag:
         settings = BevDetSettings(model="demo", engine=engine, **parameters)
-        return [result.detections for result in Replay(bag, settings)]
+        return [result.detections for result in replay_boxes(bag, settings)]
 
 
 def true_boxes(entries):

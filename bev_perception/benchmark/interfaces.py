@@ -15,9 +15,11 @@ import yaml
 
 from bev_perception.bags.writer import write_bag
 from bev_perception.benchmark.scenes import PERIOD, Scene
-from bev_perception.benchmark.timing import Case, figures, peak_host_mb
+from bev_perception.benchmark.timing import figures, peak_host_mb
 from bev_perception.errors import PerceptionError
 from bev_perception.messages.typestore import serialised
+from bev_perception.seam.family import AnyFamily
+from bev_perception.seam.requests import Case
 from bev_perception.sensors.stamps import SECOND
 
 logger = logging.getLogger(__name__)
@@ -25,7 +27,7 @@ _FEWEST_SETS, _LARGEST_BAG = 6, 1 << 30
 
 
 def interface_cases(
-    case: Case, scene: Scene, settings: dict[str, Any], seconds: float
+    family: AnyFamily, case: Case, scene: Scene, settings: dict[str, Any], seconds: float
 ) -> list[Case]:
     """They keep the baseline of `case`, which is spared reading and messages."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -33,7 +35,7 @@ def interface_cases(
         file.write_text(yaml.safe_dump({"/**": {"ros__parameters": scene.parameters | settings}}))
         found = [_replayed(case, scene, file, seconds)]
         if find_spec("rclpy"):
-            found.append(_live(case, scene, file, seconds))
+            found.append(_live(family, case, scene, file, seconds))
         else:
             logger.warning("Source ROS to time the live node too")
     return [each | {key: case[key] for key in ("baseline", "baseline_ms")} for each in found]
@@ -70,11 +72,11 @@ def _replayed(case: Case, scene: Scene, parameters: Path, seconds: float) -> Cas
     }
 
 
-def _live(case: Case, scene: Scene, parameters: Path, seconds: float) -> Case:
+def _live(family: AnyFamily, case: Case, scene: Scene, parameters: Path, seconds: float) -> Case:
     from bev_perception.ros.stopwatch import stopwatch
 
     wanted = max(int(seconds / max(PERIOD / SECOND, case["ms"] / 1000)), _FEWEST_SETS)
-    with stopwatch(scene.node, parameters) as watch:
+    with stopwatch(family, parameters) as watch:
         patience = 1 + case["ms"] / 200
         ms = watch.latencies(map(scene.messages, count()), scene.results, wanted, patience)
         memory = peak_host_mb(watch.process.pid)

@@ -29,8 +29,6 @@ _START, _SWEEP = 1000 * SECOND, 43 * SECOND // 1000
 class Scene(NamedTuple):
     """Its topics are relative, so that a namespace keeps them from a real robot's."""
 
-    node: str
-    """The module of ros/, and its function."""
     parameters: dict[str, Any]
     results: list[tuple[str, str]]
     """Each topic within the node, and its type. A set gives one message on each."""
@@ -59,7 +57,7 @@ def box_scene(frames: Sequence[Frame], score_threshold: float) -> Scene:
         "score_threshold": score_threshold,
         "allow_untrained_rig": True,
     }
-    return Scene("bevdet_node", parameters, [("detections", DETECTION_ARRAY)], messages)
+    return Scene(parameters, [("detections", DETECTION_ARRAY)], messages)
 
 
 def instance_scene(images: Sequence[Image], score_threshold: float) -> Scene:
@@ -71,7 +69,7 @@ def instance_scene(images: Sequence[Image], score_threshold: float) -> Scene:
 
     results = [(f"cam{camera}/detections", DETECTION_2D_ARRAY) for camera in range(len(images))]
     parameters = {"image_topics": topics, "score_threshold": score_threshold}
-    return Scene("instances_node", parameters, results, messages)
+    return Scene(parameters, results, messages)
 
 
 def pose_scene(frame: RgbdFrame) -> Scene:
@@ -86,7 +84,7 @@ def pose_scene(frame: RgbdFrame) -> Scene:
         ]
 
     parameters = {"image_topic": "cam0/image_raw", "depth_topic": "depth/image_raw"}
-    return Scene("pose_node", parameters, [("detections", DETECTION_ARRAY)], messages)
+    return Scene(parameters, [("detections", DETECTION_ARRAY)], messages)
 
 
 def _topic(camera: int, image: Image) -> str:

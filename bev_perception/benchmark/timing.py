@@ -5,27 +5,16 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
 
 from bev_perception.engines.engine import Engine
+from bev_perception.seam.requests import Case
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")
-Case = dict[str, Any]
-RigSize = tuple[int, tuple[int, int]]
-"""How many cameras, and their size."""
-
-
-class Request(NamedTuple):
-    engine: str
-    seconds: float
-    """For each case."""
-    bag: Path | None
-    rigs: Sequence[RigSize]
-    """Empty for the model's usual ones."""
 
 
 def timed(

@@ -1,15 +1,14 @@
-"""The parameters of the BEVDet4D node, which replay reads too."""
+"""The parameters of the BEVDet4D node, which the commands read too."""
 
 from pydantic import Field
 
 from bev_perception.engines.settings import ModelSettings
 from bev_perception.sensors.settings import RigSettings
 
-NODE_NAME = "bevdet4d"
 SCORE_THRESHOLD = 0.3
 
 
-class BevDetSettings(ModelSettings, RigSettings):
+class BevDetSettings(RigSettings, ModelSettings):
     score_threshold: float = Field(
         default=SCORE_THRESHOLD, ge=0, le=1, description="Boxes must score above this."
     )

@@ -5,10 +5,10 @@ from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
-from tqdm import tqdm
 from typer import Argument, Option
 
 from bev_perception.errors import PerceptionError
+from bev_perception.progress import progress_bar
 
 logger = logging.getLogger(__name__)
 
@@ -20,28 +20,37 @@ class Storage(str, Enum):
 
 def convert(
     root: Annotated[Path, Argument(help="The nuScenes folder, with samples/ and v1.0-*/ in it.")],
-    output: Annotated[Path, Option("--output", "-o", help="The folder for the scenes' bags.")],
+    output: Annotated[Path, Option("--output", "-o", help="Write the bags into this folder.")],
     version: Annotated[
-        str | None, Option(help="Such as v1.0-mini.", show_default="the only one")
+        str | None,
+        Option(help="Convert this release, such as v1.0-mini.", show_default="the only one"),
     ] = None,
-    scenes: Annotated[str | None, Option(help="Names, between commas.", show_default="all")] = None,
+    scenes: Annotated[
+        str | None,
+        Option(help="Convert the scenes of these names, between commas.", show_default="all"),
+    ] = None,
     storage: Annotated[
-        Storage, Option(help="Humble plays only sqlite3 out of the box.")
+        Storage, Option(help="The format of the bags. Humble plays only sqlite3 out of the box.")
     ] = Storage.MCAP,
 ) -> None:
-    """Turn nuScenes into a bag for each scene. Repeat it to resume."""
+    """Turn nuScenes into a bag for each scene. Repeat the command to resume.
+
+    Example: bev-perception convert NUSCENES -o bags
+    """
     from bev_perception.bags.writer import write_bag
     from bev_perception.datasets.nuscenes.convert import Release
 
-    wanted, failed = (scenes or "").replace(",", " ").split(), []
+    wanted = (scenes or "").replace(",", " ").split()
     try:
         release = Release(root.expanduser(), version, wanted)
     except KeyError as error:
         raise PerceptionError(
             f"the tables in {root} do not fit together: {error} is unknown"
         ) from error
-    for scene in tqdm(release.scenes, unit="scene"):
-        if (bag := output.expanduser() / scene).exists():
+    failed = []
+    for scene in progress_bar(release.scenes, unit="scene"):
+        bag = output.expanduser() / scene
+        if bag.exists():
             logger.info("Keeping %s, which exists", bag)
             continue
         try:
@@ -50,8 +59,8 @@ def convert(
         except (PerceptionError, KeyError) as error:
             logger.warning("%s failed: %s", scene, error)
             failed.append(scene)
-        else:
-            if absent:
-                logger.warning("%s lacks %d images of sweeps/: using the rest", scene, absent)
+            continue
+        if absent:
+            logger.warning("%s lacks %d images of sweeps/: using the rest", scene, absent)
     if failed:
         raise PerceptionError(f"{len(failed)} of {len(release.scenes)} scenes were not converted")

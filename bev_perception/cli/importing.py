@@ -4,13 +4,13 @@ import json
 import logging
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from bev_perception import extras
 from bev_perception.atomic import require_unused
-from bev_perception.cli.options import NewModel, given, typed_size
+from bev_perception.cli.options import NewModel, given, parse_size
 from bev_perception.errors import PerceptionError
 from bev_perception.output_files import OutputKind, text_output
 from bev_perception.results.poses.objects import KEYPOINTS_FILE
@@ -30,100 +30,117 @@ class Units(str, Enum):
         return {"mm": 0.001, "cm": 0.01, "m": 1.0}[self.value]
 
 
-MeshUnits = Annotated[Units, Option(help="Of the meshes.", case_sensitive=False)]
+MeshUnits = Annotated[Units, Option(help="The unit of length in the meshes.", case_sensitive=False)]
 
 
 def import_checkpoint(
-    checkpoint: Annotated[Path, Argument(help="Of BEVDet, PVN3D, SOLOv2 or Faster R-CNN.")],
+    checkpoint: Annotated[
+        Path, Argument(help="A PyTorch checkpoint of BEVDet, PVN3D, SOLOv2 or Faster R-CNN.")
+    ],
     output: NewModel,
     keypoints: Annotated[
-        Path | None, Option(help="PVN3D's objects.", show_default=f"{KEYPOINTS_FILE} beside it")
+        Path | None,
+        Option(
+            help="Read the keypoints of PVN3D's objects from this file.",
+            show_default=f"{KEYPOINTS_FILE} beside the checkpoint",
+        ),
     ] = None,
     object_name: Annotated[
         str | None,
-        Option("--object", help="A LineMOD name or id.", show_default="from the file's name"),
+        Option(
+            "--object",
+            help="The name or id of the object that a one-object PVN3D checkpoint knows.",
+            show_default="from the file's name",
+        ),
     ] = None,
-    meshes: Annotated[Path | None, Option(help="PVN3D's, for ICP and for scoring bags.")] = None,
+    meshes: Annotated[
+        Path | None,
+        Option(help="Store points of the meshes in this folder, for ICP and for scoring poses."),
+    ] = None,
     units: MeshUnits = Units.MM,
     size: Annotated[
-        str | None, Option(help="That PVN3D scales frames to fit.", show_default="640x480")
+        str | None,
+        Option(help="PVN3D scales frames to fit this width and height.", show_default="640x480"),
     ] = None,
-    classes: Annotated[Path | None, Option(help="A 2D model's class names, one a line.")] = None,
+    classes: Annotated[
+        Path | None, Option(help="Read a 2D model's class names from this file, one on each line.")
+    ] = None,
     side_limits: Annotated[
-        str | None, Option(help="Of a 2D model's training, such as 1333x800.")
+        str | None,
+        Option(
+            help="A 2D model scales images to these limits on their longer and shorter side.",
+            show_default="1333x800",
+        ),
     ] = None,
-    norm_epsilon: Annotated[float | None, Option(min=0, help="Of a 2D model's batch norm.")] = None,
+    norm_epsilon: Annotated[
+        float | None, Option(min=0, help="The epsilon with which a 2D model's batch norm trained.")
+    ] = None,
 ) -> None:
-    """Turn a checkpoint into a model folder."""
-    checkpoint, target = checkpoint.expanduser(), output.expanduser()
+    """Turn a checkpoint into a model folder.
+
+    Example: bev-perception import bevdet-r50-4d-depth-cbgs.pth -o MODEL
+    """
+    from bev_perception.cli.families import family_of_checkpoint
+    from bev_perception.seam.requests import ImportRequest
+
+    checkpoint = checkpoint.expanduser()
+    target = output.expanduser()
     require_unused(target)
+    options = given(
+        keypoints=keypoints,
+        object=object_name,
+        meshes=meshes,
+        size=parse_size(size) if size else None,
+        classes=classes,
+        side_limits=parse_size(side_limits) if side_limits else None,
+        norm_epsilon=norm_epsilon,
+    )
     with extras.installed_by(extras.TORCH):
-        from bev_perception.bevdet.pytorch import importing as bevdet_import
-        from bev_perception.instances.pytorch import importing as instances_import
         from bev_perception.networks.checkpoint import read_checkpoint
-        from bev_perception.pvn3d.pytorch import importing as pvn3d_import
 
-        tensors, names = read_checkpoint(checkpoint)
-        is_pose, is_2d = pvn3d_import.is_pvn3d(tensors), instances_import.is_instances(tensors)
-        of_poses = given(keypoints=keypoints, object=object_name, meshes=meshes, size=size)
-        of_2d = given(classes=classes, side_limits=side_limits, norm_epsilon=norm_epsilon)
-        if foreign := [*([] if is_pose else of_poses), *([] if is_2d else of_2d)]:
-            raise PerceptionError(
-                f"--{foreign[0].replace('_', '-')} is not for {checkpoint}'s kind of model"
-            )
-        if is_pose:
-            described = (keypoints or checkpoint.with_name(KEYPOINTS_FILE)).expanduser()
-            options = given(input_size=size and typed_size(size))
-            poser = pvn3d_import.load_pvn3d(checkpoint, tensors, described, object_name, **options)
-            surfaces = (
-                _surfaces(meshes.expanduser(), poser.config.objects, units) if meshes else None
-            )
-            name = pvn3d_import.write_model(poser, target, surfaces)
-        elif is_2d:
-            limits = side_limits and sorted(typed_size(side_limits), reverse=True)
-            options = given(side_limits=limits, norm_epsilon=norm_epsilon)
-            names = _names(classes.expanduser()) if classes else names
-            network = instances_import.load_instances(checkpoint, tensors, names, **options)
-            name = instances_import.write_model(network, target)
-        else:
-            name, detector = bevdet_import.load_official(checkpoint, tensors)
-            bevdet_import.write_model(detector, name, target)
+        tensors, class_names = read_checkpoint(checkpoint)
+        family = family_of_checkpoint(tensors)
+        for option in options:
+            if option not in family.import_options:
+                flag = "--" + option.replace("_", "-")
+                raise PerceptionError(f"{flag} is not for {checkpoint}'s kind of model")
+        request = ImportRequest(checkpoint, tensors, class_names, target, options, units.metres)
+        name = family.import_checkpoint(request)
     logger.info("Imported %s into %s", name, output)
-
-
-def _names(file: Path) -> list[str]:
-    try:
-        names = [line.strip() for line in file.read_text("utf-8-sig").splitlines() if line.strip()]
-    except UnicodeError as error:
-        raise PerceptionError(f"{file} is not UTF-8 text") from error
-    if not names:
-        raise PerceptionError(f"{file} names no class")
-    return names
-
-
-def _surfaces(folder: Path, objects: Any, units: Units) -> dict[str, Any]:
-    from bev_perception.results.poses.meshes import read_meshes, surface_points
-
-    return {n: surface_points(m) for n, m in read_meshes(folder, objects, units.metres).items()}
 
 
 def keypoints(
     meshes: Annotated[
-        list[Path], Argument(help="PLY, OBJ or STL files, in the order of the labels.")
+        list[Path], Argument(help="The PLY, OBJ or STL files, in the order of the labels.")
     ],
-    output: Annotated[Path | None, Option("--output", "-o", show_default="stdout")] = None,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            help="Write the keypoints to this file.",
+            show_default="standard output",
+        ),
+    ] = None,
     units: MeshUnits = Units.MM,
     symmetric: Annotated[
-        list[str] | None, Option(help="The name of a symmetric one. Repeat it for more.")
+        list[str] | None,
+        Option(help="Mark the mesh of this name as symmetric. Repeat the option for more."),
     ] = None,
 ) -> None:
-    """Choose keypoints on your own meshes, to train PVN3D with and to import it with."""
+    """Choose keypoints on your own meshes, to train PVN3D with and to import it with.
+
+    Example: bev-perception keypoints mug.ply bowl.ply --symmetric bowl -o keypoints.json
+    """
     from bev_perception.results.poses.meshes import describe
 
-    files, marked = [mesh.expanduser() for mesh in meshes], set(symmetric or ())
+    files = [mesh.expanduser() for mesh in meshes]
+    marked = set(symmetric or ())
     if unknown := marked - {file.stem for file in files}:
         raise PerceptionError(f"no mesh is named {', '.join(sorted(unknown))}: give a file's stem")
     with text_output(output, _KEYPOINTS, files) as text:
-        objects = [describe(file, units.metres, symmetric=file.stem in marked) for file in files]
-        lines = (f'  "{id}": {json.dumps(each.model_dump())}' for id, each in enumerate(objects, 1))
+        lines = []
+        for number, file in enumerate(files, start=1):
+            described = describe(file, units.metres, symmetric=file.stem in marked)
+            lines.append(f'  "{number}": {json.dumps(described.model_dump())}')
         text.write("{\n" + ",\n".join(lines) + "\n}\n")

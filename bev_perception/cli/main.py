@@ -3,50 +3,68 @@
 import logging
 import signal
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from bev_perception.cli import (
-    convert,
-    deployment,
-    doctor,
-    evaluation,
-    importing,
-    models,
-    replay,
-    simulation,
-)
+from bev_perception.cli.bench import bench
+from bev_perception.cli.build import build
+from bev_perception.cli.convert import convert
+from bev_perception.cli.demo import demo
+from bev_perception.cli.doctor import doctor
+from bev_perception.cli.evaluate import evaluate
+from bev_perception.cli.export import export
+from bev_perception.cli.importing import import_checkpoint, keypoints
+from bev_perception.cli.quantize import quantize
+from bev_perception.cli.replay import replay
+from bev_perception.cli.simulate import simulate
+from bev_perception.cli.train import train
 from bev_perception.compute.heap import keep_freed_memory
 from bev_perception.errors import PerceptionError
 
-app = typer.Typer(
-    help="3D boxes with velocities, 6-DoF poses and 2D instances, from cameras.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-)
-app.command()(simulation.demo)
-app.command("import")(importing.import_checkpoint)
-app.command()(importing.keypoints)
-app.command()(models.build)
-app.command()(deployment.quantize)
-app.command()(deployment.export)
-app.command()(doctor.doctor)
-app.command()(replay.replay)
-app.command("eval")(evaluation.evaluate)
-app.command()(convert.convert)
-app.command()(simulation.simulate)
-app.command()(models.train)
-app.command()(models.bench)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(demo)
+app.command("import")(import_checkpoint)
+app.command()(keypoints)
+app.command()(build)
+app.command()(quantize)
+app.command()(export)
+app.command()(doctor)
+app.command()(replay)
+app.command("eval")(evaluate)
+app.command()(convert)
+app.command()(simulate)
+app.command()(train)
+app.command()(bench)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"bev-perception {version('bev_perception')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common_options(
+    _: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version and exit."
+        ),
+    ] = False,
+) -> None:
+    """Find 3D boxes with velocities, 6-DoF poses and 2D instances in the images of cameras."""
 
 
 def main() -> None:
+    """Run a command, and show an error that the user can mend as one message."""
     logger = logging.getLogger("bev_perception")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # Unwinding removes half-written output.
+    # Exiting by an exception unwinds the stack, which removes half-written output.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     keep_freed_memory()
     try:

@@ -1,72 +1,50 @@
-"""The options that several commands share."""
+"""The options that several commands share, and the parsing of sizes."""
 
 import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
-from bev_perception.bevdet import settings as bevdet
-from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.engines.engine import EngineName
-from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
-from bev_perception.instances import settings as instances
-from bev_perception.instances.settings import InstanceSettings
-from bev_perception.pvn3d import settings as pvn3d
-from bev_perception.pvn3d.settings import PoseSettings
-from bev_perception.ros.parameter_file import named_model, read_parameters
 from bev_perception.sensors.settings import MAX_CAMERAS
-from bev_perception.validation import AnyRecord, validated
 
-Model = Annotated[str | None, Option(help="A model folder, or demo.")]
+ModelArgument = Annotated[str, Argument(help="The model folder, or demo for the bundled model.")]
+Model = Annotated[str | None, Option(help="The model folder, or demo for the bundled model.")]
 NewModel = Annotated[Path, Option("--output", "-o", help="The model folder to make.")]
-Engine = Annotated[EngineName | None, Option(show_default="auto")]
-Params = Annotated[Path | None, Option(help="The node's parameter file.")]
-StartOffset = Annotated[float, Option(min=0, max=1e9, help="Seconds to skip. Earlier TF applies.")]
-TruthNamespace = Annotated[str, Option(help="Where the bags hold ground truth.")]
+Engine = Annotated[
+    EngineName | None, Option(help="The engine that runs the networks.", show_default="auto")
+]
+Params = Annotated[
+    Path | None, Option(help="The node's parameter file. Other options override its values.")
+]
+StartOffset = Annotated[
+    float,
+    Option(min=0, max=1e9, help="Skip this many seconds of images. Earlier TF still applies."),
+]
+TruthNamespace = Annotated[
+    str, Option(help="The namespace of the topics that hold the ground truth.")
+]
+_TIMES = r"[xX*,\u00d7]"
 
 
 def given(**options: Any) -> dict[str, Any]:
+    """Return the options that the user gave, which are those that are not None."""
     return {name: value for name, value in options.items() if value is not None}
 
 
-def typed_size(typed: str) -> tuple[int, int]:
-    if not (sides := re.fullmatch(r"\s*([1-9]\d{0,3})\s*[xX*,\u00d7]\s*([1-9]\d{0,3})\s*", typed)):
+def parse_size(typed: str) -> tuple[int, int]:
+    """Return the width and the height in a text such as 1280x720."""
+    sides = re.fullmatch(rf"\s*([1-9]\d{{0,3}})\s*{_TIMES}\s*([1-9]\d{{0,3}})\s*", typed)
+    if not sides:
         raise PerceptionError(f"{typed!r} is no WIDTHxHEIGHT")
     return int(sides[1]), int(sides[2])
 
 
-def typed_rig(typed: str) -> tuple[int, tuple[int, int]]:
-    parts = re.fullmatch(r"\s*([1-9]\d?)\s*[xX*,\u00d7](.*\d\D+\d.*)", typed)
+def parse_rig(typed: str) -> tuple[int, tuple[int, int]]:
+    """Return the number of cameras and their size in a text such as 6x1600x900."""
+    parts = re.fullmatch(rf"\s*([1-9]\d?)\s*{_TIMES}(.*\d\D+\d.*)", typed)
     if not parts or int(parts[1]) > MAX_CAMERAS:
         raise PerceptionError(f"{typed!r} is no CAMERASxWIDTHxHEIGHT of 1 to {MAX_CAMERAS} cameras")
-    return int(parts[1]), typed_size(parts[2])
-
-
-def file_settings(params: Path | None, **options: Any) -> BevDetSettings:
-    return _settings(BevDetSettings, bevdet.NODE_NAME, params, options)
-
-
-def model_settings(
-    params: Path | None, **options: Any
-) -> BevDetSettings | PoseSettings | InstanceSettings:
-    """Those of the node that runs the model, which an option or the parameter file names."""
-    model = options.get("model") or (params and named_model(params))
-    if not model:
-        raise PerceptionError("give --model, the folder that `bev-perception import` made")
-    options["model"] = str(model)
-    match ModelFolder(str(model)).metadata.family:
-        case "pvn3d":
-            return _settings(PoseSettings, pvn3d.NODE_NAME, params, options)
-        case "instances":
-            return _settings(InstanceSettings, instances.NODE_NAME, params, options)
-    return file_settings(params, **options)
-
-
-def _settings(
-    kind: type[AnyRecord], node: str, params: Path | None, options: dict[str, Any]
-) -> AnyRecord:
-    """Options override the parameter file."""
-    values = read_parameters(params, node) if params else {}
-    return validated(kind, values | given(**options), params or "options")
+    return int(parts[1]), parse_size(parts[2])

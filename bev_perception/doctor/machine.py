@@ -7,8 +7,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from bev_perception import extras
-from bev_perception.doctor.finding import Finding
 from bev_perception.engines.engine import EngineName, open_engine
+from bev_perception.recordings.survey import Finding
 from bev_perception.ros.dds import SEGMENT_BYTES, profile_variables
 
 _MIB = 1 << 20

@@ -1,30 +1,26 @@
-"""Scores many bags. Each finished one is kept, and one that fails costs no other."""
+"""Scores many recordings. Each finished one is kept, and one that fails costs no other."""
 
-import hashlib
 import logging
 from collections.abc import Iterator, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Protocol
-from zipfile import BadZipFile
 
-from bev_perception.bags.files import storage_files
-from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import GpuError, PerceptionError
-from bev_perception.evaluation.boxes.scorecard import Scorecard
-from bev_perception.evaluation.boxes.scorer import BagJob, current_runtime, score_bag
+from bev_perception.evaluation.job import Job
+from bev_perception.evaluation.store import ScorecardStore
+from bev_perception.seam.scorer import Scorecard
 
 logger = logging.getLogger(__name__)
 Outcome = Scorecard | str
-"""Or why the bag failed."""
-_PACKAGE = Path(__file__).parents[1]
+"""A job's scorecard, or why it failed."""
 
 
-def attempt(job: BagJob) -> Outcome:
+def attempt(job: Job) -> Outcome:
+    """Score a job, and raise only a failure that every later job would meet too."""
     try:
-        return score_bag(job)
-    except GpuError:  # Every later bag would fail too.
+        return job.score()
+    except GpuError:
         raise
     except (PerceptionError, OSError) as error:
         return str(error)
@@ -34,24 +30,24 @@ def attempt(job: BagJob) -> Outcome:
 
 
 class Runner(Protocol):
-    """A runner is the place where bags are scored."""
+    """The place where jobs are scored."""
 
-    def runtime(self, settings: BevDetSettings, cameras: int) -> dict[str, str]:
-        """Describe what a bag of that many cameras would now be scored on."""
+    def runtime(self, job: Job, cameras: int) -> dict[str, str]:
+        """Describe what a job with that many cameras would now be scored on."""
 
-    def score(self, jobs: Sequence[BagJob]) -> Iterator[tuple[BagJob, Outcome]]:
+    def score(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
         """Yield each job with its outcome, in any order."""
 
     def close(self) -> None: ...
 
 
 class ThisProcess:
-    """This runner scores one bag after another."""
+    """The runner that scores one job after another."""
 
-    def runtime(self, settings: BevDetSettings, cameras: int) -> dict[str, str]:
-        return current_runtime(settings, cameras)
+    def runtime(self, job: Job, cameras: int) -> dict[str, str]:
+        return job.runtime(cameras)
 
-    def score(self, jobs: Sequence[BagJob]) -> Iterator[tuple[BagJob, Outcome]]:
+    def score(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
         return ((job, attempt(job)) for job in jobs)
 
     def close(self) -> None:
@@ -59,71 +55,53 @@ class ThisProcess:
 
 
 def score_fleet(
-    jobs: Sequence[BagJob], store: Path, runner: Runner
+    jobs: Sequence[Job], folder: Path, runner: Runner
 ) -> tuple[list[Scorecard], dict[str, str]]:
-    """The scorecards in the jobs' order, and why each other bag failed."""
-    model = ModelFolder(jobs[0].settings.model).path
-    recipe = _digest(
-        [
-            *sorted(_PACKAGE.rglob("*.py")),
-            *sorted(_PACKAGE.glob("plugins/*")),
-            *sorted(model.iterdir()),
-        ]
-    )
-    files = {job: store / f"{_key(job, recipe)}.npz" for job in jobs}
-    finished = {job: kept for job, file in files.items() if (kept := _finished(file))}
-    outcomes: dict[BagJob, Outcome] = dict(_still_valid(finished, runner))
+    """Return the scorecards in the order of the jobs, and why each other recording failed.
+
+    The jobs must share their settings. Finished scorecards are kept in the folder.
+    """
+    store = ScorecardStore(folder, ModelFolder(jobs[0].settings.model).path)
+    distinct = list(dict.fromkeys(jobs))
+    outcomes = _resume(distinct, store, runner)
     if outcomes:
-        logger.info("Resuming: %d of %d bags were finished before", len(outcomes), len(files))
-    for job, outcome in runner.score([job for job in files if job not in outcomes]):
+        logger.info("Resuming: %d of %d bags were finished before", len(outcomes), len(distinct))
+    for job, outcome in runner.score([job for job in distinct if job not in outcomes]):
         outcomes[job] = outcome
         if isinstance(outcome, Scorecard):
-            outcome.save(files[job])
-        if len(files) > 1:
-            verdict = "failed" if isinstance(outcome, str) else "is scored"
-            logger.info("[%d/%d] %s %s", len(outcomes), len(files), job.path, verdict)
-    cards = [card for job in jobs if isinstance(card := outcomes[job], Scorecard)]
-    failures = {str(job.path): why for job in jobs if isinstance(why := outcomes[job], str)}
+            store.save(job, outcome)
+        if len(distinct) > 1:
+            verdict = "is scored" if isinstance(outcome, Scorecard) else "failed"
+            logger.info("[%d/%d] %s %s", len(outcomes), len(distinct), job.path, verdict)
+
+    cards = []
+    failures = {}
+    for job in jobs:
+        outcome = outcomes[job]
+        if isinstance(outcome, Scorecard):
+            cards.append(outcome)
+        else:
+            failures[str(job.path)] = outcome
     if not cards:
         raise PerceptionError("\n".join(dict.fromkeys(failures.values())))
     return cards, failures
 
 
-def _still_valid(finished: dict[BagJob, Scorecard], runner: Runner) -> dict[BagJob, Scorecard]:
-    """Keep the scorecards that come from the engine, device and libraries that would run now."""
-    runtime_now = cache(runner.runtime)
-    valid = {}
+def _resume(jobs: Sequence[Job], store: ScorecardStore, runner: Runner) -> dict[Job, Outcome]:
+    """Return the stored scorecards that come from the engine, device and libraries of today."""
+    valid: dict[Job, Outcome] = {}
+    runtimes: dict[int, dict[str, str]] = {}
     changes = set()
-    for job, card in finished.items():
-        now = runtime_now(job.settings, card.facts.cameras)
-        if now == card.facts.runtime:
+    for job in jobs:
+        card = store.load(job)
+        if not card:
+            continue
+        if card.cameras not in runtimes:
+            runtimes[card.cameras] = runner.runtime(job, card.cameras)
+        differences = runtimes[card.cameras].items() ^ card.runtime.items()
+        changes |= {name for name, _ in differences}
+        if not differences:
             valid[job] = card
-        changes |= {name for name, _ in now.items() ^ card.facts.runtime.items()}
     if changes:
         logger.info("Scoring again after a change of: %s", ", ".join(sorted(changes)))
     return valid
-
-
-def _digest(files: list[Path]) -> str:
-    digest = hashlib.sha256()
-    for file in filter(Path.is_file, files):
-        digest.update(file.read_bytes())
-    return digest.hexdigest()
-
-
-def _key(job: BagJob, recipe: str) -> str:
-    """It changes with the code, the model, the options and the bag."""
-    try:
-        states = [
-            (f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in storage_files(job.path)[0]
-        ]
-    except (PerceptionError, OSError):  # Scoring it will say why.
-        states = []
-    return hashlib.sha256(repr((recipe, job, states)).encode()).hexdigest()[:24]
-
-
-def _finished(file: Path) -> Scorecard | None:
-    try:
-        return Scorecard.load(file)
-    except (OSError, ValueError, EOFError, BadZipFile):
-        return None

@@ -8,11 +8,10 @@ from urllib.parse import urlsplit
 
 import ray
 
-from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.engines.engine import EngineName
 from bev_perception.errors import GpuError, PerceptionError
-from bev_perception.evaluation.boxes.scorer import BagJob, current_runtime
 from bev_perception.evaluation.fleet import Outcome, attempt
+from bev_perception.evaluation.job import Job
 
 _RETRIES = 2
 
@@ -33,13 +32,13 @@ class RayCluster:
         # With no limit on its calls, a worker keeps its detector from bag to bag.
         self._task = ray.remote(num_gpus=gpus, max_retries=_RETRIES, max_calls=0)(_call_or_exit)
 
-    def runtime(self, settings: BevDetSettings, cameras: int) -> dict[str, str]:
+    def runtime(self, job: Job, cameras: int) -> dict[str, str]:
         try:
-            return ray.get(self._task.remote(current_runtime, settings, cameras))
+            return ray.get(self._task.remote(job.runtime, cameras))
         except ray.exceptions.RayError as error:
             raise PerceptionError(f"a Ray worker cannot load the model: {error}") from error
 
-    def score(self, jobs: Sequence[BagJob]) -> Iterator[tuple[BagJob, Outcome]]:
+    def score(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
         running = {self._task.remote(attempt, job): job for job in jobs}
         while running:
             [finished], _ = ray.wait(list(running))

@@ -1,22 +1,24 @@
-"""An evaluation's files: metrics.json, and a report.html that needs no other."""
+"""Writes an evaluation's files: metrics.json, and a report.html that needs no other file."""
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from bev_perception.evaluation.boxes import charts
-from bev_perception.evaluation.boxes.evaluation import Evaluation
-from bev_perception.evaluation.boxes.summary import COLUMNS, caveats, means
+from bev_perception.evaluation import charts
 from bev_perception.output_files import OutputKind, file_output, require_replaceable
+from bev_perception.seam.scorer import Report
 
-METRICS_FILE, REPORT_FILE = "metrics.json", "report.html"
-_PICTURES = 6
-_REPORT_START = re.compile(rb"<!doctype html>.*<title>(Evaluation: mAP|Poses: ADD\(S\) AUC) ", re.S)
+METRICS_FILE = "metrics.json"
+REPORT_FILE = "report.html"
+_REPORT_START = re.compile(
+    rb"<!doctype html>.*<title>(Evaluation: mAP |Poses: ADD\(S\) AUC |Scores by bev-perception)",
+    re.DOTALL,
+)
 
 
 def _holds_metrics(file: BinaryIO) -> bool:
@@ -40,34 +42,32 @@ def require_report_replaceable(folder: Path, inputs: Sequence[Path | None] = ())
         require_replaceable(folder / name, kind, inputs)
 
 
-def write_report(evaluation: Evaluation, folder: Path) -> dict[str, Any]:
-    """Returns the metrics."""
-    metrics = evaluation.metrics()
-    pictures = [(c.facts.name, picture) for c in evaluation.cards for picture in c.facts.pictures]
-    pictures.sort(key=lambda named: -named[1].missed - named[1].false)
-    write_files(
-        folder,
-        metrics,
-        "boxes/report.jinja",
-        caveats=list(caveats(metrics)),
-        columns=COLUMNS,
-        means=means,
-        precision_charts=charts.precision_charts(evaluation),
-        error_charts=[*charts.error_charts(evaluation), *charts.latency_charts(evaluation)],
-        pictures=pictures[:_PICTURES],
-    )
-    return metrics
-
-
-def write_files(folder: Path, metrics: dict[str, Any], template: str, **values: object) -> None:
-    loader, size = (
-        FileSystemLoader(Path(__file__).parent),
-        {"width": charts.WIDTH, "height": charts.HEIGHT},
-    )
-    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    page = templates.get_template(template).render(metrics=metrics, **size, **values)
-    texts = {REPORT_FILE: page, METRICS_FILE: json.dumps(metrics, indent=2)}
+def write_report(report: Report, failures: Mapping[str, str], folder: Path) -> str:
+    """Write both files, and return the summary with its caveats, for the terminal."""
+    metrics = report.metrics | {"failed_inputs": dict(failures)}
+    caveats = list(report.caveats)
+    for name, cause in failures.items():
+        named_cause = cause if name in cause else f"{name}: {cause}"
+        caveats.append(f"Failed, and not scored: {named_cause}")
+    texts = {
+        REPORT_FILE: _render_page(report, metrics, caveats),
+        METRICS_FILE: json.dumps(metrics, indent=2),
+    }
     with ExitStack() as drafts:  # If one cannot be written, neither is replaced.
         for name, text in texts.items():
             draft = drafts.enter_context(file_output(folder / name, _KINDS[name]))
             draft.write_text(text, "utf-8", errors="replace")
+    return "\n".join([report.summary, *caveats])
+
+
+def _render_page(report: Report, metrics: dict[str, Any], caveats: list[str]) -> str:
+    loader = FileSystemLoader(Path(__file__).parent)
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    return templates.get_template(report.template).render(
+        metrics=metrics,
+        summary=report.summary,
+        caveats=caveats,
+        width=charts.WIDTH,
+        height=charts.HEIGHT,
+        **report.page_values,
+    )

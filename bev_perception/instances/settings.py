@@ -6,10 +6,9 @@ from pydantic import BeforeValidator, Field, PositiveFloat
 
 from bev_perception.engines.settings import ModelSettings, Precision, typed_name
 from bev_perception.ops.regions.propose import MOST_PROPOSALS
-from bev_perception.sensors.settings import ImageTopics
+from bev_perception.sensors.settings import ImageSettings
 from bev_perception.validation import Record
 
-NODE_NAME = "instances"
 SCORE_THRESHOLD = 0.3
 
 
@@ -51,8 +50,7 @@ class ClassifierSettings(Record):
     )
 
 
-class InstanceSettings(ClassifierSettings, NetworkSettings, ModelSettings):
-    image_topics: ImageTopics = ()
+class InstanceSettings(ClassifierSettings, NetworkSettings, ImageSettings, ModelSettings):
     score_threshold: float = Field(
         default=SCORE_THRESHOLD, ge=0, le=1, description="Instances must score above this."
     )

@@ -1,6 +1,7 @@
 """PVN3D, from colour and depth to poses."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -126,10 +127,10 @@ class Estimator:
         score_threshold: float = SCORE_THRESHOLD,
         min_points: int = MIN_POINTS,
     ) -> Poses:
-        return self.infer(self.prepare(frame), score_threshold, min_points)
+        return self.launch(self.prepare(frame), score_threshold, min_points)()
 
     def prepare(self, frame: RgbdFrame, upload_buffer: int = 0) -> Inputs:
-        """Decode and upload. With a bank other than 0, another thread may `infer` meanwhile."""
+        """Decode and upload. With a bank other than 0, another frame may be running meanwhile."""
         crop = Crop.whole(frame.colour.size, self.config.input_size)
         with blamed_on(1):
             values, units_per_metre = frame.depth.decoded()
@@ -145,14 +146,21 @@ class Estimator:
         depth = RawDepth(resampled(values, crop.resized_size), units_per_metre)
         return Inputs(frame, colour, depth, table)
 
-    def infer(self, inputs: Inputs, score_threshold: float, min_points: int) -> Poses:
+    def launch(
+        self, inputs: Inputs, score_threshold: float, min_points: int
+    ) -> Callable[[], Poses]:
+        """Start the network, and return what waits for the poses. Call that before the next."""
         self._load(inputs)
         self._voting.min_points.host[:] = min_points
-        self._program.run()
+        self._program.launch()
+        return partial(self._collect, inputs.frame, score_threshold, min_points)
+
+    def _collect(self, frame: RgbdFrame, score_threshold: float, min_points: int) -> Poses:
+        if self.engine.gpu:
+            self.engine.gpu.wait()
         enough = self._distinct[0] >= min(_FEWEST_PIXELS, self.config.points)
         instances = list(self._voting.instances()) if enough else []
         poses = sorted(self._fit(instances, score_threshold, min_points), key=lambda p: -p.score)
-        frame = inputs.frame
         if (turn := frame.frame_from_optical) is not None:
             poses = [pose.seen_from(turn) for pose in poses]
         return Poses(frame.stamp_ns, frame.frame_id, poses)

@@ -5,7 +5,6 @@ from pydantic import Field
 from bev_perception.engines.settings import ModelSettings, Precision
 from bev_perception.sensors.rgbd_settings import RgbdSettings
 
-NODE_NAME = "pvn3d"
 SCORE_THRESHOLD = 0.2
 MIN_POINTS = 10
 

@@ -1,6 +1,8 @@
-"""Finds a bag's cameras: image topics, and the CameraInfo that belongs to each."""
+"""Finds the cameras among recorded topics: their images, and the CameraInfo of each."""
 
 import logging
+from collections import defaultdict
+from typing import Any
 
 from bev_perception.bags.source import CAMERA_INFO, IMAGES, Source
 from bev_perception.errors import PerceptionError
@@ -11,51 +13,62 @@ from bev_perception.sensors.topics import COMPRESSED, CameraTopics, sibling_info
 logger = logging.getLogger(__name__)
 
 
-def find_cameras(bag: Source, settings: RigSettings) -> list[CameraTopics]:
-    images = bag.topics_of_type(*IMAGES)
-    infos = bag.topics_of_type(CAMERA_INFO)
+def find_cameras(source: Source, settings: RigSettings) -> list[CameraTopics]:
+    """Return the cameras that the settings name, or else all that have a CameraInfo."""
+    images = source.topics_of_type(*IMAGES)
+    infos = source.topics_of_type(CAMERA_INFO)
     if settings.image_topics:
         return [
             CameraTopics(
-                recorded(bag, images, named.image, named.image + COMPRESSED),
-                recorded(bag, infos, named.info),
+                find_topic(source, images, named.image, named.image + COMPRESSED),
+                find_topic(source, infos, named.info),
             )
             for named in settings.camera_topics()
         ]
 
-    streams: dict[str, list[CameraTopics]] = {}
+    choices_by_info: defaultdict[str, list[CameraTopics]] = defaultdict(list)
     for image in images:
-        _, first = next(bag.messages([image]))
+        first = first_message(source, image)
         if is_depth(first):
             continue
-        if info := info_topic(bag, image, first.header.frame_id, infos):
-            streams.setdefault(info, []).append(CameraTopics(image, info))
+        if info := find_info_topic(source, image, first.header.frame_id, infos):
+            choices_by_info[info].append(CameraTopics(image, info))
         else:
             logger.warning("Leaving out %s: it has no CameraInfo", image)
-    if not 0 < len(streams) <= MAX_CAMERAS:
+    if not 0 < len(choices_by_info) <= MAX_CAMERAS:
         raise PerceptionError(
-            f"{bag} has {len(streams)} cameras with images and CameraInfo, and a rig has "
-            f"1 to {MAX_CAMERAS}. Its topics are: {', '.join(bag.topics)}"
+            f"{source} has {len(choices_by_info)} cameras with images and CameraInfo, and a rig "
+            f"has 1 to {MAX_CAMERAS}. Its topics are: {', '.join(source.topics)}"
         )
-    return [min(choices, key=_preference) for choices in streams.values()]
+    return [min(choices, key=_preference) for choices in choices_by_info.values()]
 
 
 def _preference(camera: CameraTopics) -> tuple[bool, bool, int]:
-    """Among one camera's streams: rectified, then in colour, then the plainest name."""
+    """Rank one camera's image topics: rectified first, then in colour, then the shortest name."""
     return not camera.rectified, "color" not in camera.image, len(camera.image)
 
 
-def info_topic(bag: Source, image: str, frame_id: str, infos: list[str]) -> str | None:
-    if (sibling := sibling_info_topic(image)) in infos:
+def first_message(source: Source, topic: str) -> Any:
+    _, message = next(source.messages([topic]))
+    return message
+
+
+def find_info_topic(source: Source, image: str, frame_id: str, infos: list[str]) -> str | None:
+    """Return the CameraInfo beside an image topic, or else the most alike one in its frame."""
+    sibling = sibling_info_topic(image)
+    if sibling in infos:
         return sibling
-    same_frame = [i for i in infos if next(bag.messages([i]))[1].header.frame_id == frame_id]
-    return max(
-        same_frame, key=lambda info: len({*info.split("/")} & {*image.split("/")}), default=None
-    )
+    same_frame = [info for info in infos if first_message(source, info).header.frame_id == frame_id]
+    parts = set(image.split("/"))
+    return max(same_frame, key=lambda info: len(parts.intersection(info.split("/"))), default=None)
 
 
-def recorded(bag: Source, available: list[str], *names: str) -> str:
-    for topic in ("/" + name.lstrip("/") for name in names):
+def find_topic(source: Source, available: list[str], *names: str) -> str:
+    """Return the first of the names that is available, as an absolute one."""
+    for name in names:
+        topic = "/" + name.lstrip("/")
         if topic in available:
             return topic
-    raise PerceptionError(f"{bag} has no {names[0]}. Of that type it has: {', '.join(available)}")
+    raise PerceptionError(
+        f"{source} has no {names[0]}. Of that type it has: {', '.join(available)}"
+    )

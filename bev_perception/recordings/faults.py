@@ -1,4 +1,4 @@
-"""Which of a ledger's faults end the work on a recording, and how the rest are listed."""
+"""Decides which of a ledger's faults end the work on a recording, and lists the rest."""
 
 from collections.abc import Sequence
 
@@ -7,15 +7,20 @@ from bev_perception.sensors.ledger import Ledger
 
 
 def refuse_misconfigured(source: object, ledger: Ledger, after_sets: int = 3) -> None:
-    """Results without a camera that never worked would pass for those of the whole rig."""
+    """Raise the fault of a camera that has never worked, once that many sets have been tried.
+
+    Results without that camera would pass for those of the whole rig.
+    """
     sets = ledger.sets()
-    for account in ledger.cameras if sets.published + sets.dropped >= after_sets else ():
-        if account.misconfigured and not account.used:
-            raise PerceptionError(f"{source}: {account.fault}")
+    if sets.published + sets.dropped < after_sets:
+        return
+    for camera in ledger.cameras:
+        if camera.misconfigured and not camera.used:
+            raise PerceptionError(f"{source}: {camera.fault}")
 
 
 def final_problems(source: object, ledger: Ledger, earlier: Sequence[str] = ()) -> list[str]:
-    """What went wrong, with counts. Raises it if the rig did not work."""
+    """Return the earlier problems and the ledger's, or raise them if the rig did not work."""
     refuse_misconfigured(source, ledger, after_sets=0)
     sets, counts = ledger.snapshot()
     problems = [*earlier, *(f"{problem} ({count}x)" for problem, count in counts.items())]

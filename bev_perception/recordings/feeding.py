@@ -1,5 +1,6 @@
-"""Feeds a bag's messages to the same streams as a live node's."""
+"""Feeds recorded messages to an assembler, as the node feeds it live ones."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -9,27 +10,31 @@ from bev_perception.recordings.faults import refuse_misconfigured
 from bev_perception.sensors.assembly.assembler import AnyFrame, FrameAssembler
 
 
-def read_frames(bag: Source, streams: FrameAssembler[AnyFrame]) -> Iterator[AnyFrame]:
-    """The bag's frames. Enter what becomes of each in the streams' ledger."""
-    is_static = transform_topics(bag) if streams.tree else {}
-    handlers: dict[str, list[Callable[[Any], None]]] = {
-        topic: [partial(streams.add_transforms, static=static)]
-        for topic, static in is_static.items()
-    }
-    # What is sent only once may have been recorded after the first images.
-    for _, message in bag.messages([topic for topic in is_static if is_static[topic]]):
-        streams.add_transforms(message, static=True)
-    for index, camera in enumerate(streams.topics):
-        if camera.info:
-            streams.add_info(index, next(bag.messages([camera.info]))[1])
-            streams.feeds[index].camera(0)
-            handlers.setdefault(camera.info, []).append(partial(streams.add_info, index))
-        handlers.setdefault(camera.image, []).append(partial(streams.add_image, index))
+def read_frames(source: Source, assembler: FrameAssembler[AnyFrame]) -> Iterator[AnyFrame]:
+    """Yield the source's frames. Enter what becomes of each in the assembler's ledger."""
+    handlers: defaultdict[str, list[Callable[[Any], None]]] = defaultdict(list)
+    is_static = transform_topics(source) if assembler.tree else {}
+    for topic, static in is_static.items():
+        handlers[topic].append(partial(assembler.add_transforms, static=static))
+    for camera, topics in enumerate(assembler.topics):
+        if topics.info:
+            handlers[topics.info].append(partial(assembler.add_info, camera))
+        handlers[topics.image].append(partial(assembler.add_image, camera))
 
-    for topic, message in bag.messages(handlers):
+    # What is sent only once may have been recorded after the first images.
+    static_topics = [topic for topic, static in is_static.items() if static]
+    for _, message in source.messages(static_topics):
+        assembler.add_transforms(message, static=True)
+    for camera, topics in enumerate(assembler.topics):
+        if topics.info:
+            _, first_info = next(source.messages([topics.info]))
+            assembler.add_info(camera, first_info)
+            assembler.feeds[camera].camera(0)  # It raises if the calibration is refused.
+
+    for topic, message in source.messages(handlers):
         for handle in handlers[topic]:
             handle(message)
-        yield from streams.frames()
-        if topic == streams.topics[0].image:
-            refuse_misconfigured(bag, streams.ledger)
-    yield from streams.finish()
+        yield from assembler.frames()
+        if topic == assembler.topics[0].image:
+            refuse_misconfigured(source, assembler.ledger)
+    yield from assembler.finish()

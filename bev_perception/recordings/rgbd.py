@@ -1,120 +1,116 @@
-"""A bag's RGB-D frames, and their true poses."""
+"""The recording of an RGB-D camera."""
 
-import logging
-from collections.abc import Iterator, Mapping
-from itertools import repeat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+from typing import Any
 
-from bev_perception.bags.reader import Bag
-from bev_perception.bags.source import CAMERA_INFO, CLOUD, IMAGES
-from bev_perception.errors import PerceptionError
-from bev_perception.messages.kinds import DETECTION_ARRAY
-from bev_perception.recordings.cameras import info_topic, recorded
-from bev_perception.recordings.feeding import read_frames
-from bev_perception.recordings.pairing import with_nearest
-from bev_perception.results.poses.messages import read_pose_array
-from bev_perception.results.poses.objects import RigidObject
-from bev_perception.results.poses.poses import Pose
+from bev_perception.bags.source import CAMERA_INFO, CLOUD, IMAGES, Source
+from bev_perception.errors import InputError, PerceptionError
+from bev_perception.overlap import on_threads
+from bev_perception.recordings.cameras import find_info_topic, find_topic, first_message
+from bev_perception.recordings.recording import BagRecording
 from bev_perception.sensors.assembly.rgbd import RgbdAssembler
 from bev_perception.sensors.decoding.encodings import is_colour, is_depth
+from bev_perception.sensors.image import CompressedImage
 from bev_perception.sensors.rgbd import RgbdFrame
 from bev_perception.sensors.rgbd_settings import RgbdSettings
-from bev_perception.sensors.stamps import stamp_ns
-from bev_perception.sensors.tf.transform_tree import TransformError, TransformTree
-from bev_perception.sensors.topics import CameraTopics, Content
+from bev_perception.sensors.topics import CameraTopics, Content, sibling_info_topic
 
-logger = logging.getLogger(__name__)
+LabelledFrame = tuple[RgbdFrame, Any]
 
 
-class RgbdBag:
-    """A `Recording`."""
+class RgbdRecording(BagRecording[RgbdFrame]):
+    """The frames of the camera that the settings name, or else of the only one."""
 
-    def __init__(self, bag: Bag, settings: RgbdSettings, truth_namespace: str) -> None:
-        self._bag, self._truth_topic = bag, f"/{truth_namespace.strip('/')}/detections"
-        topics = [_recorded(bag, each) for each in settings.camera_topics()] or _found(bag)
-        logger.info("Input: %s", ", ".join(each.image for each in topics))
-        self._streams = RgbdAssembler(topics, settings.max_skew)
-        self.name, self.ledger, self.rate = (
-            str(bag),
-            self._streams.ledger,
-            bag.rate(topics[0].image),
-        )
-        self.expected = min(bag.count(each.image) for each in topics)
+    def __init__(self, source: Source, settings: RgbdSettings) -> None:
+        named = [_as_recorded(source, topics) for topics in settings.camera_topics()]
+        super().__init__(source, RgbdAssembler(named or _only_camera(source), settings.max_skew))
 
-    def frames(
-        self, objects: Mapping[int, RigidObject] | None
-    ) -> Iterator[tuple[RgbdFrame, list[Pose] | None]]:
-        if objects is None:
-            yield from zip(read_frames(self._bag, self._streams), repeat(None))
-            return
-        truth, tree = self._truth(objects), TransformTree()
-        self._streams.tree = tree
-        for frame, stamp in with_nearest(read_frames(self._bag, self._streams), truth):
-            if stamp is None:
-                yield frame, None
-                continue
-            source, poses = truth[stamp]
-            try:
-                frame_from_source = tree.lookup(
-                    frame.frame_id, source or frame.frame_id, frame.stamp_ns
-                )
-            except TransformError as error:
-                self.ledger.note("Ground truth unused", error)
-                yield frame, None
-            else:
-                yield frame, [pose.seen_from(frame_from_source) for pose in poses]
+    def decode_ahead(self, pairs: Iterable[LabelledFrame]) -> Iterator[LabelledFrame]:
+        return decode_pngs(pairs)
 
-    def _truth(self, objects: Mapping[int, RigidObject]) -> dict[int, tuple[str, list[Pose]]]:
-        bag, topic = self._bag, self._truth_topic
-        if topic not in bag.topics_of_type(DETECTION_ARRAY):
-            raise PerceptionError(f"{bag} has no ground truth: record {topic} (Detection3DArray)")
-        names = {str(id): each for id, each in objects.items()}
-        names |= {each.name: each for each in objects.values()}
-        return {
-            stamp_ns(each): (each.header.frame_id.lstrip("/"), list(read_pose_array(each, names)))
-            for _, each in bag.messages([topic])
-        }
+    def parameters(self) -> dict[str, Any]:
+        if self.cameras[0].content == Content.CLOUD:
+            return {"cloud_topic": self.cameras[0].image}
+        colour, depth = self.cameras
+        parameters = {"image_topic": colour.image, "depth_topic": depth.image}
+        if colour.info != sibling_info_topic(colour.image):
+            parameters["info_topic"] = colour.info
+        return parameters
 
 
-def _recorded(bag: Bag, named: CameraTopics) -> CameraTopics:
-    available = bag.topics_of_type(*([CLOUD] if named.content == Content.CLOUD else IMAGES))
-    image = recorded(bag, available, named.image, named.image + named.content.value)
-    info = named.info and recorded(bag, bag.topics_of_type(CAMERA_INFO), named.info)
+def decode_pngs(pairs: Iterable[LabelledFrame]) -> Iterator[LabelledFrame]:
+    """Decode on several threads, since a PNG takes longer to decode than the network to run."""
+    return on_threads(_decode, pairs)
+
+
+def _decode(pair: LabelledFrame) -> LabelledFrame:
+    frame, labels = pair
+    with suppress(InputError):  # The pipeline tries again, and names the fault.
+        frame = replace(frame, depth=frame.depth.decoded())
+        if isinstance(frame.colour, CompressedImage) and not frame.colour.is_whole_jpeg:
+            frame = replace(frame, colour=frame.colour.decoded())
+    return frame, labels
+
+
+def _as_recorded(source: Source, named: CameraTopics) -> CameraTopics:
+    """Return the names under which a camera's topics were recorded."""
+    types = [CLOUD] if named.content == Content.CLOUD else IMAGES
+    compressed = named.image + named.content.value
+    image = find_topic(source, source.topics_of_type(*types), named.image, compressed)
+    info = ""
+    if named.info:
+        info = find_topic(source, source.topics_of_type(CAMERA_INFO), named.info)
     return CameraTopics(image, info, named.content)
 
 
-def _found(bag: Bag) -> list[CameraTopics]:
-    """Colour and depth in one frame, or else a cloud. Several cameras need naming."""
-    first = {t: next(bag.messages([t]))[1] for t in bag.topics_of_type(*IMAGES, CLOUD)}
-    frame_of = {topic: message.header.frame_id.lstrip("/") for topic, message in first.items()}
-    images, infos = bag.topics_of_type(*IMAGES), bag.topics_of_type(CAMERA_INFO)
-    choices = [
-        [CameraTopics(colour, info), CameraTopics(depth, "", Content.DEPTH)]
-        for colour in images
-        for depth in images
-        if is_depth(first[depth])
-        and is_colour(first[colour])
-        and frame_of[colour] == frame_of[depth]
-        if (info := info_topic(bag, colour, first[colour].header.frame_id, infos))
-    ]
-    if not choices:
-        clouds = bag.topics_of_type(CLOUD)
-        coloured = [
-            t
-            for t in clouds
-            if any(f.name.startswith(("rgb", "red")) or f.name == "r" for f in first[t].fields)
-        ]
-        choices = [[CameraTopics(topic, "", Content.CLOUD)] for topic in coloured or clouds]
-    if len(cameras := {frame_of[choice[0].image] for choice in choices}) != 1:
+def _only_camera(source: Source) -> list[CameraTopics]:
+    """Return the topics of colour and depth in one frame, or else that of a cloud."""
+    topics = source.topics_of_type(*IMAGES, CLOUD)
+    first = {topic: first_message(source, topic) for topic in topics}
+    choices = list(_image_pairs(source, first)) or _clouds(source, first)
+    cameras = {_frame_id(first[choice[0].image]) for choice in choices}
+    if len(cameras) != 1:
         raise PerceptionError(
-            f"{bag} has {len(cameras)} cameras with a cloud, or with colour, CameraInfo and "
-            f"aligned depth: name one's topics in --params. Its topics are: {', '.join(bag.topics)}"
+            f"{source} has {len(cameras)} cameras with a cloud, or with colour, CameraInfo and "
+            "aligned depth: name one's topics in --params. "
+            f"Its topics are: {', '.join(source.topics)}"
         )
-    return min(
-        choices,
-        key=lambda c: (
-            not c[0].rectified,
-            len(c[0].image),
-            "align" not in c[-1].image,
-            len(c[-1].image),
-        ),
-    )
+    return min(choices, key=_preference)
+
+
+def _image_pairs(source: Source, first: dict[str, Any]) -> Iterator[list[CameraTopics]]:
+    """Yield each calibrated colour topic with each depth topic of the same frame."""
+    images = source.topics_of_type(*IMAGES)
+    infos = source.topics_of_type(CAMERA_INFO)
+    colours = [topic for topic in images if is_colour(first[topic])]
+    depths = [topic for topic in images if is_depth(first[topic])]
+    for colour, depth in product(colours, depths):
+        if _frame_id(first[colour]) != _frame_id(first[depth]):
+            continue
+        if info := find_info_topic(source, colour, first[colour].header.frame_id, infos):
+            yield [CameraTopics(colour, info), CameraTopics(depth, "", Content.DEPTH)]
+
+
+def _clouds(source: Source, first: dict[str, Any]) -> list[list[CameraTopics]]:
+    """Return the coloured clouds, or else all, so that their lack of colour is reported."""
+    clouds = source.topics_of_type(CLOUD)
+    coloured = [topic for topic in clouds if _has_colour(first[topic])]
+    return [[CameraTopics(topic, "", Content.CLOUD)] for topic in coloured or clouds]
+
+
+def _has_colour(cloud: Any) -> bool:
+    return any(field.name.startswith(("rgb", "red")) or field.name == "r" for field in cloud.fields)
+
+
+def _frame_id(message: Any) -> str:
+    return message.header.frame_id.lstrip("/")
+
+
+def _preference(choice: list[CameraTopics]) -> tuple[bool, int, bool, int]:
+    """Rank the choices: rectified colour and aligned depth first, and then the shortest names."""
+    colour = choice[0]
+    depth = choice[-1]
+    return not colour.rectified, len(colour.image), "align" not in depth.image, len(depth.image)

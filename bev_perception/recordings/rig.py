@@ -1,39 +1,39 @@
-"""A bag's cameras as a rig, and its frames."""
+"""The recording of a camera rig."""
 
-from collections.abc import Iterator
+from typing import Any
 
 from bev_perception.bags.source import Source
 from bev_perception.errors import PerceptionError
 from bev_perception.recordings.cameras import find_cameras
 from bev_perception.recordings.faults import final_problems
-from bev_perception.recordings.feeding import read_frames
+from bev_perception.recordings.recording import BagRecording
 from bev_perception.sensors.assembly.rig import RigAssembler
 from bev_perception.sensors.frame import Frame
 from bev_perception.sensors.settings import RigSettings
-from bev_perception.sensors.topics import CameraTopics
+from bev_perception.sensors.topics import sibling_info_topic
 
 
-class RigRecording:
-    """Iterate once for the bag's frames, and enter what becomes of each in the rig's ledger."""
+class RigRecording(BagRecording[Frame]):
+    """Frames that hold an image of each camera, placed by TF."""
 
-    def __init__(
-        self, bag: Source, settings: RigSettings, cameras: list[CameraTopics] | None = None
-    ) -> None:
-        self._bag = bag
-        self.cameras = cameras or find_cameras(bag, settings)
-        self.rig = RigAssembler(self.cameras, settings)
-        self.expected = min(bag.count(camera.image) for camera in self.cameras)
+    assembler: RigAssembler
 
-    def __iter__(self) -> Iterator[Frame]:
-        return read_frames(self._bag, self.rig)
+    def __init__(self, source: Source, settings: RigSettings) -> None:
+        super().__init__(source, RigAssembler(find_cameras(source, settings), settings))
 
     def first_whole(self) -> Frame:
         """Return the first frame that has every camera, or raise the reasons why there is none."""
         for frame in self:
             if all(frame.views):
                 return frame
-            self.rig.ledger.publish_set(list(frame.present))
-        problems = final_problems(self._bag, self.rig.ledger)
+            self.ledger.publish_set(frame.present)
+        problems = final_problems(self.name, self.ledger)
         raise PerceptionError(
-            "\n  ".join([f"{self._bag} has no set with every camera:", *problems])
+            "\n  ".join([f"{self.name} has no set with every camera:", *problems])
         )
+
+    def parameters(self) -> dict[str, Any]:
+        parameters = super().parameters()
+        if any(camera.info != sibling_info_topic(camera.image) for camera in self.cameras):
+            parameters["info_topics"] = [camera.info for camera in self.cameras]
+        return parameters

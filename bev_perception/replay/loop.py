@@ -1,114 +1,86 @@
-"""Runs a bag through the same rig and pipeline as the live node, dropping nothing for speed."""
+"""Runs every frame of a recording through the same pipeline as the node, and drops none."""
 
 import logging
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from functools import partial
-from itertools import repeat
-from typing import NamedTuple
+from typing import Any, Generic
 
-from bev_perception.bags.reader import Bag
-from bev_perception.bevdet.detector import Detector
-from bev_perception.bevdet.pipeline import Inferred, Pipeline, Prepared
-from bev_perception.bevdet.settings import BevDetSettings
-from bev_perception.overlap import interleaved, on_a_thread
-from bev_perception.recordings.box_truth import BoxTruth
-from bev_perception.recordings.faults import final_problems
-from bev_perception.recordings.rig import RigRecording
-from bev_perception.replay.banks import in_turns
+from bev_perception.engines.settings import ModelSettings
+from bev_perception.recordings.faults import final_problems, refuse_misconfigured
+from bev_perception.recordings.recording import Recording, Truth
 from bev_perception.replay.producer import in_a_process
-from bev_perception.results.boxes.detections import Detections
-from bev_perception.sensors.frame import Frame
+from bev_perception.replay.reading import Batch, read_batches
+from bev_perception.replay.schedule import run_interleaved, run_on_threads
+from bev_perception.results.outputs import AnyResult
+from bev_perception.seam.family import Family
+from bev_perception.seam.pipeline import AnyPipeline, Work
 from bev_perception.sensors.ledger import Ledger
-from bev_perception.sensors.topics import CameraTopics
 
 logger = logging.getLogger(__name__)
-_Pair = tuple[Frame, Detections | None]
-_Collected = tuple[Inferred, Detections | None]
 
 
-class Result(NamedTuple):
-    frame: Frame
-    in_base: Detections
-    detections: Detections
-    """In the output frame."""
-    seconds: float
-    """That decoding, inference and tracking took, without the waits between them."""
-    truth: Detections | None
-    """In the base frame."""
+class Replay(Generic[AnyResult]):
+    """Iterate once for each frame's result and labels. The labels are None without a truth.
 
-
-class Replay:
-    """Iterate once for the result of every frame. Reading, decoding and inference overlap."""
+    Another process reads the recording, so that reading, decoding and inference overlap. Close the
+    iterator before the recording, if it has not ended.
+    """
 
     def __init__(
         self,
-        bag: Bag,
-        settings: BevDetSettings,
-        truth: BoxTruth | None = None,
-        load: Callable[[str, int, str], Detector] = Detector.load,
+        family: Family[Any, Any, AnyResult],
+        recording: Recording[Any],
+        settings: ModelSettings,
+        truth: Truth[Any] | None = None,
+        load: Callable[[int], AnyPipeline] | None = None,
     ) -> None:
-        self._bag, self._settings, self._truth, self._load = bag, settings, truth, load
-        self._frames = RigRecording(bag, settings)
-        self.cameras = len(self._frames.cameras)
-        self.rate = bag.rate(self._frames.cameras[0].image)
+        """`load` takes the number of cameras, and may return a pipeline that was used before."""
+        self._recording = recording
+        self._settings = settings
+        self._truth = truth
+        self._load = load or partial(family.load, settings, live=False)
+        self._reader_ledger = recording.ledger
+        self._ledger = Ledger(len(recording.cameras))
         self.problems: list[str] = []
-        """Once it has ended."""
-        logger.info("Cameras: %s", ", ".join(camera.image for camera in self._frames.cameras))
+        """What went wrong, once the replay has ended."""
 
-    def __len__(self) -> int:
-        """An estimate, for progress."""
-        return self._frames.expected
+    @property
+    def lost_frames(self) -> int:
+        """The number of sets that gave no result, once the replay has ended."""
+        return self._reader_ledger.sets().dropped + self._ledger.sets().dropped
 
-    def __iter__(self) -> Generator[Result, None, None]:
-        """Close it before the bag, if it has not ended."""
-        settings, cameras = self._settings, self._frames.cameras
-        ledger = Ledger(len(cameras))  # The reading process keeps the rig's own.
-        with ExitStack() as stages:
-            read = partial(_read, self._bag, settings, cameras, self._truth)
-            pairs = self._pairs(stages.enter_context(in_a_process(read)))
-            # A bag at fault should not first wait for an engine to build.
+    def __iter__(self) -> Generator[tuple[AnyResult, Any], None, None]:
+        recording = self._recording
+        logger.info("Cameras: %s", ", ".join(camera.image for camera in recording.cameras))
+        with in_a_process(partial(read_batches, recording, self._truth)) as batches:
             self._require_a_frame()
-            detector = self._load(settings.model, len(cameras), settings.engine)
-            detector.history.clear()
-            pipeline = Pipeline(detector, ledger, cameras, settings)
-            decoded = in_turns(self._bag, ledger, pipeline.prepare, pairs)
-            if not detector.engine.gpu:  # Threads would only keep a GPU waiting for the GIL.
-                decoded = stages.enter_context(closing(on_a_thread(decoded)))
+            pipeline = self._load(len(recording.cameras))
+            pipeline.start(recording.cameras, self._ledger)
+            schedule = run_interleaved if pipeline.launches_at_once else run_on_threads
+            with closing(schedule(self._prepare_each(pipeline, batches))) as finished:
+                for results, batch in finished:
+                    for result in results:
+                        _, labels = batch[recording.queue_of(result.frame)]
+                        yield result, labels
 
-            def launch(pair: tuple[Prepared, Detections | None]) -> Callable[[], _Collected]:
-                collect = pipeline.launch(pair[0], settings.score_threshold)
-                return lambda: (collect(), pair[1])
-
-            for inferred, truth in interleaved(launch, decoded):
-                yield Result(*pipeline.finish(inferred), truth)
-        problems = final_problems(self._bag, ledger, self.problems)
-        for problem in problems:
+        of_reading = final_problems(recording.name, self._reader_ledger)
+        self.problems = final_problems(recording.name, self._ledger, of_reading)
+        for problem in self.problems:
             logger.warning(problem)
-        self.problems = problems
 
     def _require_a_frame(self) -> None:
-        """Look for one in this process, so that the model can load while the other one starts."""
-        if next(iter(self._frames), None) is None:
-            final_problems(self._bag, self._frames.rig.ledger)  # It raises, with the causes.
+        """Look for a frame in this process, so that a bad recording waits for no engine."""
+        if next(iter(self._recording), None) is None:
+            final_problems(self._recording.name, self._recording.ledger)  # It raises the causes.
 
-    def _pairs(self, items: Iterator[_Pair | list[str]]) -> Iterator[_Pair]:
-        for item in items:
-            if isinstance(item, list):
-                self.problems = item
-            else:
-                yield item
-
-
-def _read(
-    bag: Bag, settings: BevDetSettings, cameras: list[CameraTopics], truth: BoxTruth | None
-) -> Iterator[_Pair | list[str]]:
-    """Yield the frames with their truth, and then the rig's problems, in the reading process."""
-    with bag:
-        frames = RigRecording(bag, settings, cameras)
-        ledger = frames.rig.ledger
-        pairs = truth.paired(frames) if truth else zip(frames, repeat(None))
-        for frame, labels in pairs:
-            ledger.publish_set(list(frame.present))
-            yield frame, labels
-        yield final_problems(bag, ledger)
+    def _prepare_each(
+        self, pipeline: AnyPipeline, batches: Iterable[Batch | Ledger]
+    ) -> Iterator[tuple[Work[AnyResult], Batch]]:
+        for batch in batches:
+            if isinstance(batch, Ledger):
+                self._reader_ledger = batch
+                continue
+            refuse_misconfigured(self._recording.name, self._ledger)
+            frames = [frame for frame, _ in batch.values()]
+            yield pipeline.prepare(frames, self._settings), batch

@@ -1,4 +1,4 @@
-"""Feeds streams from live camera and TF topics."""
+"""Feeds assembler from live camera and TF topics."""
 
 import time
 from collections.abc import Callable
@@ -23,35 +23,37 @@ class CameraSubscriptions(Generic[AnyFrame]):
     def __init__(
         self,
         node: Node,
-        streams: FrameAssembler[AnyFrame],
+        assembler: FrameAssembler[AnyFrame],
         on_frame: Callable[[AnyFrame, float], None],
         after_message: Callable[[], None],
     ) -> None:
         """`on_frame` also gets the monotonic time at which the frame's first image arrived."""
-        self._node, self._streams, self._on_frame = node, streams, on_frame
+        self._node, self._assembler, self._on_frame = node, assembler, on_frame
         self._after_message = after_message
         self.last_arrivals: dict[int, float] = {}
         """By camera."""
         self._arrivals: dict[int, float] = {}
-        add_moving, add_static = (partial(streams.add_transforms, static=s) for s in (False, True))
+        add_moving, add_static = (
+            partial(assembler.add_transforms, static=s) for s in (False, True)
+        )
         self._transforms = (
             [
                 self._subscribe(TFMessage, "/tf", add_moving, (BEST_EFFORT,), depth=100),
                 self._subscribe(TFMessage, "/tf_static", add_static, STATE, depth=100),
             ]
-            if streams.tree
+            if assembler.tree
             else []
         )
         self._infos = [
-            self._subscribe(CameraInfo, topics.info, partial(streams.add_info, camera), STATE)
-            for camera, topics in enumerate(streams.topics)
+            self._subscribe(CameraInfo, topics.info, partial(assembler.add_info, camera), STATE)
+            for camera, topics in enumerate(assembler.topics)
             if topics.info
         ]
         self._images: dict[int, Subscription] = {}
         self._fallbacks: dict[int, Subscription] = {}
 
     def open_images(self) -> None:
-        for camera, topics in enumerate(self._streams.topics):
+        for camera, topics in enumerate(self._assembler.topics):
             add = partial(self._add_image, camera)
             kind = CompressedImage if is_compressed(topics.image) else Image
             kind = PointCloud2 if topics.content == Content.CLOUD else kind
@@ -86,10 +88,10 @@ class CameraSubscriptions(Generic[AnyFrame]):
         self._arrivals.setdefault(stamp_ns(message), now)
         if len(self._arrivals) > _REMEMBERED_ARRIVALS:
             del self._arrivals[next(iter(self._arrivals))]
-        self._streams.add_image(camera, message)
+        self._assembler.add_image(camera, message)
 
     def _deliver(self, *, last: bool = False) -> None:
-        for frame in self._streams.frames(last=last):
+        for frame in self._assembler.frames(last=last):
             self._on_frame(frame, self._arrivals.pop(frame.stamp_ns, time.monotonic()))
 
     def _subscribe(

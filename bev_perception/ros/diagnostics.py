@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from statistics import median
 from typing import Any
 
@@ -19,27 +19,27 @@ _SILENCE_SECONDS = 2.0
 class Diagnostics:
     """Levels and messages speak of the time since the last report, and counts of the whole run."""
 
-    def __init__(self, streams: FrameAssembler[Any], hardware: str) -> None:
-        self._streams, self._hardware = streams, hardware
+    def __init__(self, assembler: FrameAssembler[Any], hardware: str) -> None:
+        self._assembler, self._hardware = assembler, hardware
         self._timings: deque[dict[str, float]] = deque(maxlen=100)
         self._reported_at, self._reported_frames = time.monotonic(), 0
         self._reported_problems: Counter[str] = Counter()
-        self._reported_cameras = [(0, 0)] * len(streams.topics)
+        self._reported_cameras = [(0, 0)] * len(assembler.topics)
         self._logged: set[str] = set()
 
     def time_frame(self, **seconds: float) -> None:
         self._timings.append(seconds)
 
     def statuses(
-        self, last_arrivals: Mapping[int, float], warnings: Sequence[str], **values: object
+        self, last_arrivals: Mapping[int, float], values: dict[str, object]
     ) -> list[DiagnosticStatus]:
-        streams, now = self._streams, time.monotonic()
-        cameras = [self._camera(c, now, last_arrivals.get(c)) for c in range(len(streams.topics))]
-        sets, problems = streams.ledger.snapshot()
+        assembler, now = self._assembler, time.monotonic()
+        cameras = [self._camera(c, now, last_arrivals.get(c)) for c in range(len(assembler.topics))]
+        sets, problems = assembler.ledger.snapshot()
         complaints = list(problems - self._reported_problems)
         faults = [camera.message for camera in cameras if camera.level == ERROR]
         complaints += [f for f in faults if not any(f in complaint for complaint in complaints)]
-        if silent := streams.silent_topics():
+        if silent := assembler.silent_topics():
             complaints.insert(0, f"Waiting for {', '.join(silent)}")
         if sets.published == self._reported_frames and not complaints:
             complaints = ["No frame in the last second"]
@@ -48,18 +48,20 @@ class Diagnostics:
                 self._log_once(complaint)
 
         values |= {f"sets_{name}": count for name, count in sets._asdict().items()}
-        values |= {"frames": sets.published, "skew_ms": _ms(streams.skew_ns / 1e9)}
+        values |= {"frames": sets.published, "skew_ms": _ms(assembler.skew_ns / 1e9)}
         timings = self._timings.copy()
         for name in timings[0] if timings else ():
             values[f"{name}_ms"] = _ms(median(timing[name] for timing in timings))
-        complaints += warnings
         level = ERROR if faults else WARN if complaints else OK
         self._reported_at, self._reported_frames = now, sets.published
         self._reported_problems = problems
         return [self._status("", level, "; ".join(complaints), {**values, **problems}), *cameras]
 
     def _camera(self, camera: int, now: float, last_arrival: float | None) -> DiagnosticStatus:
-        topic, account = self._streams.topics[camera].image, self._streams.ledger.cameras[camera]
+        topic, account = (
+            self._assembler.topics[camera].image,
+            self._assembler.ledger.cameras[camera],
+        )
         received, lost = self._reported_cameras[camera]
         self._reported_cameras[camera] = account.received, account.refused + account.missing
         values = {

@@ -10,20 +10,22 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
-from bev_perception.bags.source import CAMERA_INFO, IMAGES
+from bev_perception.bags.source import CAMERA_INFO, CLOUD, IMAGES
 from bev_perception.messages.kinds import TF
 from bev_perception.ros.dds import profile_variables
 from bev_perception.ros.message_types import message_class
 from bev_perception.ros.subscription import STATE, STREAM, Subscription
 from bev_perception.sensors.stamps import SECOND, stamp_ns
-from bev_perception.sensors.topics import COMPRESSED
+from bev_perception.sensors.topics import COMPRESSED, Content
 
-_KINDS = *IMAGES, CAMERA_INFO, TF
+_LARGE = *IMAGES, CLOUD
 _DISCOVERY_SECONDS = 2.0
 
 
 class LiveCapture:
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, *, with_depth: bool) -> None:
+        """Listen for that long. Clouds and compressed depth are heard only `with_depth`."""
+        self._with_depth = with_depth
         self.topics: dict[str, str] = {}
         self._entries: list[tuple[str, Any]] = []
         self._first_pixels: dict[str, Any] = {}
@@ -59,18 +61,25 @@ class LiveCapture:
             t: kinds[0] for t, kinds in node.get_topic_names_and_types() if node.count_publishers(t)
         }
         for topic, kind in sorted(offered.items()):
-            # Listening to a second stream would make the driver compress it.
-            second = topic.endswith(COMPRESSED) and topic.removesuffix(COMPRESSED) in offered
-            if kind in _KINDS and not second and not topic.endswith("compressedDepth"):
+            if self._wants(topic, kind, offered):
                 self.topics[topic], add = kind, partial(self._add, topic)
-                policies, depth = (STREAM, 5) if kind in IMAGES else (STATE, 100)
+                policies, depth = (STREAM, 5) if kind in _LARGE else (STATE, 100)
                 Subscription(node, message_class(kind), topic, add, policies, depth).adapt()
         executor, deadline = SingleThreadedExecutor(), time.monotonic() + seconds
         executor.add_node(node)
         while time.monotonic() < deadline:
             executor.spin_once(timeout_sec=0.1)
 
+    def _wants(self, topic: str, kind: str, offered: Collection[str]) -> bool:
+        # Listening to the compressed copy of a raw topic would make the driver compress it.
+        for suffix in (COMPRESSED, Content.DEPTH.value):
+            if topic.endswith(suffix) and topic.removesuffix(suffix) in offered:
+                return False
+        if kind == CLOUD or topic.endswith("compressedDepth"):
+            return self._with_depth and kind in _LARGE
+        return kind in (*IMAGES, CAMERA_INFO, TF)
+
     def _add(self, topic: str, message: Any) -> None:
-        if self.topics[topic] in IMAGES:  # Seconds of raw images would take gigabytes.
+        if self.topics[topic] in _LARGE:  # Seconds of raw images would take gigabytes.
             message.data = self._first_pixels.setdefault(topic, message.data)
         self._entries.append((topic, message))

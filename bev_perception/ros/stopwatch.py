@@ -23,18 +23,19 @@ from bev_perception.messages.typestore import serialised
 from bev_perception.ros.dds import profile_variables
 from bev_perception.ros.message_types import message_class
 from bev_perception.ros.subscription import LATCHED, RELIABLE, qos
+from bev_perception.seam.family import AnyFamily
 from bev_perception.sensors.stamps import SECOND
 
 _SCRIPT = """import sys
-from bev_perception.ros.{0} import {0}
-from bev_perception.ros.process import run_node
-sys.exit(run_node({0}))"""
+from {0.__module__} import {0.__name__}
+from bev_perception.ros.model_node import run_family
+sys.exit(run_family({0.__name__}()))"""
 _SETTLE_SECONDS, _MOST_LOST = 1.5, 20
 """Until its next report, a node listens with more policies than it needs."""
 
 
 @contextmanager
-def stopwatch(node: str, parameters: Path) -> Iterator["Stopwatch"]:
+def stopwatch(family: AnyFamily, parameters: Path) -> Iterator["Stopwatch"]:
     """On this host alone and in a namespace, so that no robot takes the made TF for its own."""
     os.environ.pop("ROS_STATIC_PEERS", None)
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
@@ -43,7 +44,7 @@ def stopwatch(node: str, parameters: Path) -> Iterator["Stopwatch"]:
     os.environ.update(profile_variables(os.environ))
     namespace, log = f"/bench{os.getpid()}", parameters.with_name("node.log")
     rules = [f"/{name}:={namespace}/{name}" for name in ("tf", "tf_static", "diagnostics")]
-    command = [sys.executable, "-c", _SCRIPT.format(node), "--ros-args"]
+    command = [sys.executable, "-c", _SCRIPT.format(type(family)), "--ros-args"]
     command += ["--params-file", str(parameters)]
     command += [x for rule in (*rules, f"__ns:={namespace}", "__node:=timed") for x in ("-r", rule)]
     with ExitStack() as stack:

@@ -11,7 +11,7 @@ _RIGHT_OF_WAY = 0.008
 
 
 class NewestWorker(Generic[Job]):
-    """Works on all waiting jobs together. One that waits gives way to a newer one of its lane."""
+    """Works on all waiting jobs together. One that waits gives way to a newer one of its queue."""
 
     def __init__(
         self, work: Callable[[dict[int, Job]], None], on_failure: Callable[[], None]
@@ -19,7 +19,7 @@ class NewestWorker(Generic[Job]):
         self._work, self._on_failure = work, on_failure
         self._changed = threading.Condition()
         self._waiting: dict[int, Job] = {}
-        self._lanes: set[int] = set()
+        self._queues: set[int] = set()
         self._spare: Callable[[], None] | None = None
         self._stopping = self._working = False
         self.failure: Exception | None = None
@@ -29,14 +29,14 @@ class NewestWorker(Generic[Job]):
         self._thread = threading.Thread(target=self._run, name="inference", daemon=True)
         self._thread.start()
 
-    def submit(self, job: Job, lane: int = 0) -> bool:
+    def submit(self, job: Job, queue: int = 0) -> bool:
         """Returns whether an older job was dropped."""
         with self._changed:
-            dropped, self._waiting[lane] = lane in self._waiting, job
+            dropped, self._waiting[queue] = queue in self._waiting, job
             self._spare = None
             self._changed.notify_all()
-            self._lanes.add(lane)
-            if not self._working and len(self._lanes) == 1:  # Other lanes' jobs should join it.
+            self._queues.add(queue)
+            if not self._working and len(self._queues) == 1:  # Other queues' jobs should join it.
                 self._changed.wait_for(lambda: not (self._waiting or self._working), _RIGHT_OF_WAY)
         return dropped
 

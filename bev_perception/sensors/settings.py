@@ -60,6 +60,15 @@ Outline = Annotated[
 ]
 
 
+class ImageSettings(Record):
+    """The parameters of cameras whose images are each a frame."""
+
+    image_topics: ImageTopics = ()
+
+    def camera_topics(self) -> list[CameraTopics]:
+        return [CameraTopics(topic, "") for topic in self.image_topics]
+
+
 class RigSettings(Record):
     image_topics: ImageTopics = ()
     info_topics: Topics = Field(

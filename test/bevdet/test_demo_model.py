@@ -8,18 +8,15 @@ from bev_perception.bevdet.config import read_config
 from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.bevdet.training.recipe import COMPACT
 from bev_perception.engines.model_folder import DEMO_MODEL, ModelFolder
-from bev_perception.evaluation.boxes.evaluation import Evaluation
 from bev_perception.evaluation.boxes.matching import matches as match
-from bev_perception.evaluation.boxes.scorer import BagJob, score_bag
 from bev_perception.sensors.stamps import SECOND, stamp_ns
 from bev_perception.simulation.driving.drive import START_NS
+from test.replaying import evaluate_boxes
 from test.simulated import messages, simulated_bag
 
 
 def scored(bag, engine="onnxruntime", **parameters):
-    return Evaluation(
-        [score_bag(BagJob(bag, BevDetSettings(model="demo", engine=engine, **parameters)))]
-    )
+    return evaluate_boxes(bag, BevDetSettings(model="demo", engine=engine, **parameters))
 
 
 def speeds(scorecard):

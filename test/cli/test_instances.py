@@ -11,7 +11,7 @@ from bev_perception.bags.writer import write_bag
 from bev_perception.benchmark.stand_ins import jpeg, texture
 from bev_perception.instances.detector import InstanceDetector
 from bev_perception.output_files import require_replaceable
-from bev_perception.results.jsonl import RESULTS
+from bev_perception.results.jsonl import results_file
 from bev_perception.sensors.image import RawImage
 from test.command import bev_perception, in_this_process
 from test.drives import MS, START, compressed_image, raw_image
@@ -54,7 +54,7 @@ def test_replay_gives_every_image_its_own_instances(
     assert result.exit_code == 0, result.exception
     assert "/arm/image/compressed sent an image that is no whole JPEG or PNG (1x)" in caplog.text
 
-    require_replaceable(tmp_path / "i.jsonl", RESULTS)
+    require_replaceable(tmp_path / "i.jsonl", results_file("instances"))
     lines = [json.loads(line) for line in (tmp_path / "i.jsonl").read_text().splitlines()]
     assert [line["size"][0] for line in lines] == [160, 96, 160, 160, 96, 160]
     expected = InstanceDetector.load(small_model(name), 1, engine).detect(

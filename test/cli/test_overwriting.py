@@ -18,7 +18,7 @@ from bev_perception.doctor.parameters import PARAMETERS
 from bev_perception.drawing.video import VIDEO
 from bev_perception.errors import PerceptionError
 from bev_perception.output_files import require_replaceable, text_output
-from bev_perception.results.jsonl import RESULTS
+from bev_perception.results.jsonl import results_file
 from test.command import in_this_process
 from test.simulated import simulated_bag
 
@@ -127,12 +127,17 @@ def test_other_files_of_the_same_format_survive(run, small_model, tmp_path):
 
 def test_a_file_that_appears_during_the_work_survives(tmp_path):
     file = tmp_path / "boxes.jsonl"
-    with pytest.raises(PerceptionError, match="already exists"), text_output(file, RESULTS):
+    with (
+        pytest.raises(PerceptionError, match="already exists"),
+        text_output(file, results_file("boxes")),
+    ):
         file.write_text("mine")
     assert file.read_text() == "mine"
 
 
-@pytest.mark.parametrize("kind", [RESULTS, VIDEO, VIEWS, PARAMETERS, SINGLE_GRAPH, FIGURES])
+@pytest.mark.parametrize(
+    "kind", [results_file("boxes"), VIDEO, VIEWS, PARAMETERS, SINGLE_GRAPH, FIGURES]
+)
 @given(content=st.binary(min_size=1) | st.text(min_size=1).map(str.encode))
 @example(content=b"[" * 100_000)
 def test_arbitrary_content_is_refused_with_a_message(tmp_path, kind, content):

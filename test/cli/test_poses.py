@@ -16,7 +16,7 @@ from bev_perception.messages.typestore import blank
 from bev_perception.output_files import require_replaceable
 from bev_perception.pvn3d import pipeline
 from bev_perception.pvn3d.bench.table_scene import rendered
-from bev_perception.results.jsonl import RESULTS
+from bev_perception.results.jsonl import results_file
 from bev_perception.results.poses.messages import pose_array, read_pose_array
 from bev_perception.results.poses.poses import Pose, Poses
 from bev_perception.sensors.transforms import level_pose
@@ -85,7 +85,7 @@ def test_replay_writes_lines_a_bag_and_a_video(run, tmp_path, kind):
     outputs = {"--jsonl": "p.jsonl", "--out": "out", "--video": "p.mp4"}
     result = run("replay", source, *(f"{key}={tmp_path / name}" for key, name in outputs.items()))
     assert result.exit_code == 0, result.exception
-    require_replaceable(tmp_path / "p.jsonl", RESULTS)
+    require_replaceable(tmp_path / "p.jsonl", results_file("poses"))
     lines = (tmp_path / "p.jsonl").read_text().splitlines()
     stamps = [33_333_333, 666_666_666] if kind == "bop" else STAMPS
     assert [json.loads(line)["stamp_ns"] for line in lines] == stamps

@@ -6,8 +6,8 @@ import pytest
 
 from bev_perception.benchmark.stand_ins import made_frame
 from bev_perception.bevdet.detector import Detector
+from bev_perception.cli.families import family_of
 from bev_perception.deployment.reference import evaluator
-from bev_perception.deployment.single_graph import single_graph
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
 from bev_perception.ops.bev.decode import BOX
@@ -16,6 +16,10 @@ from bev_perception.pvn3d.estimator import Estimator
 from test import small_models
 from test.command import in_this_process
 from test.pvn3d.scenes import Oracle
+
+
+def single_graph(model, cameras, half):
+    return family_of(model).single_graph(model, cameras, half)
 
 
 @pytest.mark.parametrize("name", small_models.CONFIGS)

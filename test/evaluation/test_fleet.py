@@ -9,14 +9,14 @@ from functools import cache
 
 import pytest
 
-from bev_perception.bevdet.detector import Detector
 from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.engines import engine as engines
 from bev_perception.engines.onnxruntime_engine import OnnxRuntimeEngine
-from bev_perception.evaluation.boxes import scorer as scoring
-from bev_perception.evaluation.boxes.scorer import BagJob
+from bev_perception.evaluation import job as scoring
 from bev_perception.evaluation.fleet import ThisProcess, score_fleet
+from bev_perception.evaluation.job import Job
 from test.command import bev_perception
+from test.replaying import BEVDET
 from test.simulated import simulated_bag
 
 
@@ -63,7 +63,7 @@ def test_an_interrupted_run_resumes_and_a_change_is_scored_again(bags, tmp_path)
             yield next(super().score(jobs))
             raise KeyboardInterrupt
 
-    jobs = [BagJob(bag, BevDetSettings(model="demo")) for bag in (bags[0], bags[2])]
+    jobs = [Job(BEVDET, BevDetSettings(model="demo"), bag) for bag in (bags[0], bags[2])]
     with pytest.raises(KeyboardInterrupt):
         score_fleet(jobs, tmp_path, Interrupted())
     watched = Watched()
@@ -71,17 +71,21 @@ def test_an_interrupted_run_resumes_and_a_change_is_scored_again(bags, tmp_path)
     os.utime(bags[0] / "1.mcap")
     again, _ = score_fleet(jobs, tmp_path, watched)
     assert watched.asked == [[bags[2]], [bags[0]]]
-    assert again[0].detections.tobytes() == resumed[0].detections.tobytes()
+    assert (
+        again[0].tally.arrays["detections"].tobytes()
+        == resumed[0].tally.arrays["detections"].tobytes()
+    )
 
 
 def test_scores_are_not_resumed_once_auto_takes_another_engine(bags, tmp_path, monkeypatch):
     class Other(OnnxRuntimeEngine):
         name = "tensorrt"
 
-    jobs, watched = [BagJob(bags[0], BevDetSettings(model="demo"))], Watched()
+    jobs, watched = [Job(BEVDET, BevDetSettings(model="demo"), bags[0])], Watched()
     score_fleet(jobs, tmp_path, watched)
     monkeypatch.setattr(engines, "open_engine", lambda _: Other())
-    monkeypatch.setattr(scoring, "_load_detector", cache(Detector.load))  # As in a new process.
+    # As in a new process.
+    monkeypatch.setattr(scoring, "_load_once", cache(scoring._load_once.__wrapped__))
     score_fleet(jobs, tmp_path, watched)
     score_fleet(jobs, tmp_path, watched)
     assert watched.asked == [[bags[0]], [bags[0]], []]

@@ -34,9 +34,9 @@ class Oracle(ToldEstimator):
 
     truth = standing(OBJECTS)
 
-    def infer(self, inputs, *limits):
+    def launch(self, inputs, *limits):
         self.tell(inputs, [p for p in self.truth if p.object in self.config.objects.values()])
-        return super().infer(inputs, *limits)
+        return super().launch(inputs, *limits)
 
 
 PCL = {"x": ("f4", 0), "y": ("f4", 4), "z": ("f4", 8), "rgb": ("f4", 16)}

@@ -30,7 +30,8 @@ def labels(box=BOX, stamp=START, frame="base_link", topics=("detections", "objec
 def paired(tmp_path, recorded, classes=CLASSES):
     messages = sorted([*Drive(period=33 * MS).messages(), *recorded], key=lambda entry: entry[0])
     with Bag(write_bag(tmp_path / "bag", messages)) as bag:
-        frames = BoxTruth(bag, classes).paired(RigRecording(bag, RigSettings()))
+        recording = RigRecording(bag, RigSettings())
+        frames = BoxTruth(recording, classes).pair(recording)
         return [None if truth is None else list(truth) for _, truth in frames]
 
 

@@ -14,14 +14,14 @@ from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.errors import PerceptionError
 from bev_perception.recordings.cameras import find_cameras
 from bev_perception.recordings.rig import RigRecording
-from bev_perception.replay.loop import Replay
 from test.drives import MS, START, Drive, camera_info, compressed_image, raw_image
+from test.replaying import replay_boxes
 
 
 def replay(path, model, engine="onnxruntime", **parameters):
     settings = BevDetSettings(model=str(model), engine=engine, score_threshold=0.05, **parameters)
     with Bag(path) as bag:
-        yield from (result.detections for result in Replay(bag, settings))
+        yield from (result.detections for result in replay_boxes(bag, settings))
 
 
 @pytest.mark.parametrize(("storage", "raw"), [("MCAP", False), ("SQLITE3", True)])

@@ -4,8 +4,8 @@ import sys
 
 from cuda.bindings import driver
 
-from bev_perception.ros.bevdet_node import bevdet_node
-from bev_perception.ros.process import run_node
+from bev_perception.bevdet.family import BevDetFamily
+from bev_perception.ros.model_node import run_family
 
 driver.cuInit = lambda _flags: (driver.CUresult.CUDA_ERROR_UNKNOWN,)
-sys.exit(run_node(bevdet_node))
+sys.exit(run_family(BevDetFamily()))

@@ -5,9 +5,9 @@ from contextlib import suppress
 from itertools import count
 
 from bev_perception.bevdet.detector import Detector
+from bev_perception.bevdet.family import BevDetFamily
 from bev_perception.errors import GpuError
-from bev_perception.ros.bevdet_node import bevdet_node
-from bev_perception.ros.process import run_node
+from bev_perception.ros.model_node import run_family
 
 launch, launches = Detector.launch, count()
 
@@ -24,4 +24,4 @@ def launch_once(detector, *arguments):
 
 
 Detector.launch = launch_once
-sys.exit(run_node(bevdet_node))
+sys.exit(run_family(BevDetFamily()))

@@ -6,9 +6,9 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
 from bev_perception.pvn3d import pipeline
-from bev_perception.ros.pose_node import pose_node
-from bev_perception.ros.process import run_node
+from bev_perception.pvn3d.family import Pvn3dFamily
+from bev_perception.ros.model_node import run_family
 from test.pvn3d.scenes import Oracle
 
 pipeline.Estimator = Oracle
-sys.exit(run_node(pose_node))
+sys.exit(run_family(Pvn3dFamily()))

@@ -7,7 +7,6 @@ from bev_perception.bags.reader import Bag
 from bev_perception.bags.writer import write_bag
 from bev_perception.bevdet.bench.agreement import recovered
 from bev_perception.bevdet.settings import BevDetSettings
-from bev_perception.replay.loop import Replay
 from bev_perception.results.boxes.detections import Detections
 from bev_perception.results.boxes.messages import read_detected_objects
 from bev_perception.ros.dds import CONFIG
@@ -16,11 +15,12 @@ from bev_perception.simulation.driving.drive import Drive as SimulatedDrive
 from bev_perception.simulation.driving.settings import DriveSettings
 from test.drives import MS, Drive
 from test.reference import each_case
+from test.replaying import replay_boxes
 
 
 def assert_live_equals_replay(start_node, path, **parameters):
     with Bag(path) as bag:
-        replay = Replay(bag, BevDetSettings(**parameters))
+        replay = replay_boxes(bag, BevDetSettings(**parameters))
         expected, messages = (
             [result.detections for result in replay],
             list(bag.messages(bag.topics)),
@@ -160,7 +160,7 @@ def test_the_live_demo_equals_its_replay_and_keeps_to_its_namespace(start_node, 
     drive = SimulatedDrive(DriveSettings(seconds=30, rate=2), start)
     sweeps = takewhile(lambda sweep: sweep[0][0] <= stamp_ns(live), drive)
     with Bag(write_bag(tmp_path / "bag", chain.from_iterable(sweeps))) as bag:
-        *_, replayed = Replay(bag, BevDetSettings(model="demo"))
+        *_, replayed = replay_boxes(bag, BevDetSettings(model="demo"))
     expected = replayed.detections
     actual = Detections.of(
         stamp_ns(live), "base_link", expected.classes, read_detected_objects(live)

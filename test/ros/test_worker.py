@@ -10,7 +10,7 @@ def test_the_newest_waiting_job_of_each_lane_wins():
     assert not worker.submit(1)
     assert started.get(timeout=30) == {0: 1}
     assert [worker.submit(job) for job in (2, 3, 4)] == [False, True, True]
-    assert not worker.submit(5, lane=7)
+    assert not worker.submit(5, queue=7)
     permits.put(None)
     assert started.get(timeout=30) == {0: 4, 7: 5}
     permits.put(None)

@@ -17,9 +17,6 @@ from bev_perception.benchmark.breakdown import breakdown
 from bev_perception.benchmark.compiling import can_compile
 from bev_perception.benchmark.scenes import box_scene
 from bev_perception.benchmark.timing import (
-    Case,
-    Request,
-    RigSize,
     baseline_device,
     figures,
     gpu_memory,
@@ -38,6 +35,7 @@ from bev_perception.engines.engine import Engine
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
 from bev_perception.recordings.rig import RigRecording
+from bev_perception.seam.requests import BenchRequest, Case, RigSize
 from bev_perception.sensors.frame import Frame
 from bev_perception.sensors.image import CompressedImage
 from bev_perception.sensors.settings import RigSettings
@@ -62,7 +60,7 @@ def write_seeded(name: str, target: Path) -> None:
     write_model(seeded_network(OFFICIAL[name], example), name, target)
 
 
-def benchmark(folder: ModelFolder, request: Request) -> tuple[Engine, list[Case]]:
+def benchmark(folder: ModelFolder, request: BenchRequest) -> tuple[Engine, list[Case]]:
     rigs = [_recorded(request.bag)] if request.bag else []
     rigs += [_made(rig) for rig in request.rigs or [_USUAL_RIG][len(rigs) :]]
     trials: list[_Trial] = []

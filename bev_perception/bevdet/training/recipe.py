@@ -4,12 +4,14 @@ from pathlib import Path
 
 from pydantic import Field
 
-from bev_perception.bevdet.config import BevDetConfig, Grid
+from bev_perception.bevdet.config import BevDetConfig, Grid, read_config
 from bev_perception.bevdet.training.rigs import SIMULATED_HEIGHTS, SIMULATED_LEAST_FOCAL
 from bev_perception.bevdet.views.trained_rig import TrainedCamera, TrainedRig
+from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.messages.kinds import TRUTH_NAMESPACE
+from bev_perception.seam.requests import TrainRequest
 from bev_perception.sensors.settings import RigSettings
-from bev_perception.validation import Record
+from bev_perception.validation import Record, validated
 
 COMPACT_RIG = TrainedRig(
     cameras=(TrainedCamera((379.5, 379.5), (255.5, 47.5), 1.8),),
@@ -55,6 +57,18 @@ class Recipe(Record):
         """Return the bags, or else the seeds of the drives to simulate."""
         seeds = range(FIRST_TRAINING_SEED, FIRST_TRAINING_SEED + self.drives)
         return list(self.bags) or list(seeds)
+
+
+def recipe_for(request: TrainRequest) -> Recipe:
+    """Return the recipe that the options of `train` describe."""
+    values = {
+        "bags": request.bags,
+        "rig": request.settings.model_dump(include=set(RigSettings.model_fields)),
+        "truth": request.truth_namespace,
+    }
+    if model := request.settings.model:
+        values |= {"start": model, **fine_tuning_defaults(read_config(ModelFolder(model)))}
+    return validated(Recipe, {**values, **request.options}, "options")
 
 
 def fine_tuning_defaults(config: BevDetConfig) -> dict[str, float]:

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cv2
-from tqdm import tqdm
 
 from bev_perception.bags.reader import Bag
 from bev_perception.bags.writer import write_bag
@@ -23,6 +22,7 @@ from bev_perception.bevdet.training.rigs import rig_to_learn, varied_drive
 from bev_perception.bevdet.training.samples import Sample, Sampler
 from bev_perception.bevdet.views.rig_fit import UnfitError, require_usable
 from bev_perception.errors import InputError, PerceptionError
+from bev_perception.progress import progress_bar
 from bev_perception.recordings.box_truth import BoxTruth
 from bev_perception.recordings.faults import final_problems
 from bev_perception.recordings.rig import RigRecording
@@ -77,7 +77,7 @@ def prepare(recipe: Recipe, config: BevDetConfig, scratch: Path) -> list[Recordi
     try:
         seeds = range(len(sources))
         results = pool.map(partial(_prepare_one, recipe, config), sources, seeds, files)
-        recordings = list(tqdm(results, "Preparing", len(sources), unit="drive"))
+        recordings = list(progress_bar(results, "Preparing", len(sources), unit="drive"))
     finally:
         pool.shutdown(cancel_futures=True)
     if others := sorted(set(chain.from_iterable(each.other_classes for each in recordings))):
@@ -102,13 +102,11 @@ def _prepare_one(
         return recording
     samples: list[Sample] = []
     with Bag(source) as bag, file.open("wb") as output:
-        frames, truth = (
-            RigRecording(bag, recipe.rig),
-            BoxTruth(bag, list(config.classes), recipe.truth),
-        )
-        ledger, body = frames.rig.ledger, Body(recipe.rig, len(frames.cameras))
+        frames = RigRecording(bag, recipe.rig)
+        truth = BoxTruth(frames, list(config.classes), recipe.truth)
+        ledger, body = frames.ledger, Body(recipe.rig, len(frames.cameras))
         sampler = Sampler(config, len(frames.cameras), seed)
-        for frame, labels in truth.paired(frames):
+        for frame, labels in truth.pair(frames):
             if labels is None or not all(frame.views):
                 ledger.publish_set(list(frame.present))
                 continue

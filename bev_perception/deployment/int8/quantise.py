@@ -4,25 +4,25 @@ import logging
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from tqdm import tqdm
 
 from bev_perception.atomic import require_unused, written_atomically
 from bev_perception.compute.contract import Call, recorded_calls
 from bev_perception.compute.program import Program
 from bev_perception.deployment.int8.sensitivity import layer_errors, robust_layers
 from bev_perception.deployment.int8.stage import CalibratedStage, Example
-from bev_perception.deployment.int8.trials import Run, Settings, open_trial
+from bev_perception.deployment.int8.trial import Run, Trial
 from bev_perception.engines.model_folder import METADATA_FILE, ModelFolder, Stage
 from bev_perception.engines.onnxruntime_engine import open_session
 from bev_perception.engines.self_check import check_patterns, write_check
+from bev_perception.engines.settings import ModelSettings
 from bev_perception.errors import PerceptionError
+from bev_perception.progress import progress_bar
+from bev_perception.seam.family import AnyFamily
 from bev_perception.sensors.settings import MAX_CAMERAS
 
 logger = logging.getLogger(__name__)
@@ -31,16 +31,21 @@ _Results = Sequence[list[Any] | None]
 
 
 def quantise(
-    settings: Settings, bag: Path, target: Path, frames: int, budget: float, least_agreement: float
+    family: AnyFamily,
+    settings: ModelSettings,
+    bag: Path,
+    target: Path,
+    frames: int,
+    budget: float,
+    least_agreement: float,
 ) -> None:
     """The first half of the frames calibrates, and the second checks."""
     require_unused(target)
     model = ModelFolder(settings.model)
     if model.is_quantised:
         raise PerceptionError(f"{model.path} is quantised already: give the float model")
-    with ExitStack() as stack:
-        trial = open_trial(stack, bag, settings)
-        chosen = list(islice(trial.frames, frames))
+    trial = Trial(family, settings, bag, frames)
+    chosen = trial.frames
     if len(chosen) < FEWEST_FRAMES:
         raise PerceptionError(
             f"{bag} gave {len(chosen)} frames half a second apart, and {FEWEST_FRAMES} are needed"
@@ -50,7 +55,7 @@ def quantise(
     confident = sum(r.score > settings.score_threshold for each in expected for r in each or ())
     if confident < _FEWEST_RESULTS or not examples:
         raise PerceptionError(
-            f"the float model finds {confident} {trial.noun} in the frames of {bag} that would "
+            f"the float model finds {confident} {trial.comparison.noun} in the frames of {bag} that would "
             f"check the INT8 one, and {_FEWEST_RESULTS} are needed. For boxes, only frames with "
             "odometry count"
         )
@@ -60,12 +65,13 @@ def quantise(
         folder.chmod(0o755)
         write_stages(model, folder, examples, budget)
         run = trial.load(str(folder))
-        warm_up = min(first_check, 1 + model.metadata.config.get("past_frames", -1))
+        warm_up = min(first_check, trial.comparison.warm_up_frames)
         actual = [
-            run(frame) for frame in tqdm(chosen[first_check - warm_up :], "Checking", unit="frame")
+            run(frame)
+            for frame in progress_bar(chosen[first_check - warm_up :], "Checking", unit="frame")
         ][warm_up:]
         shares = [
-            _share(a, b, trial.alike, settings.score_threshold)
+            _share(a, b, trial.comparison.alike, settings.score_threshold)
             for a, b in ((expected, actual), (actual, expected))
         ]
         logger.info(
@@ -74,7 +80,7 @@ def quantise(
             len(actual),
             100 * shares[0],
             confident,
-            trial.noun,
+            trial.comparison.noun,
             100 * shares[1],
         )
         if min(shares) < least_agreement:
@@ -93,7 +99,7 @@ def _float_pass(
     results = []
     with recorded_calls(calls):
         run = load()
-        for index, frame in enumerate(tqdm(frames, "Running in float", unit="frame")):
+        for index, frame in enumerate(progress_bar(frames, "Running in float", unit="frame")):
             results.append(run(frame))
             if index < first_check and results[-1] is not None:
                 newest = {c.callee.name: c for c in calls if isinstance(c.callee, Stage)}

@@ -1,6 +1,6 @@
 """The metrics of scorecards, taken together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +10,7 @@ from bev_perception.arrays import Array
 from bev_perception.errors import PerceptionError
 from bev_perception.evaluation.boxes.metrics import class_scores, figures
 from bev_perception.evaluation.boxes.records import distances
-from bev_perception.evaluation.boxes.scorecard import Scorecard
+from bev_perception.evaluation.boxes.tally import BoxTally
 
 _BANDS = 0, 15, 30, 50
 _COUNTS = "frames", "unpaired_frames", "unpaired_truth"
@@ -19,23 +19,22 @@ _COUNTS = "frames", "unpaired_frames", "unpaired_truth"
 class Evaluation:
     def __init__(
         self,
-        cards: Sequence[Scorecard],
-        failures: Mapping[str, str] | None = None,
+        tallies: Sequence[BoxTally],
         *,
         every_class: bool = False,
     ) -> None:
         """With `every_class`, one that has no true box scores zero, as in the devkit."""
-        self.cards, self._failures = cards, dict(failures or {})
-        self.classes, self.range = cards[0].facts.classes, cards[0].facts.range
-        self.truth = self._joined([card.truth for card in cards])
-        self.detections = self._joined([card.detections for card in cards])
+        self.tallies = tallies
+        self.classes, self.range = tallies[0].facts.classes, tallies[0].facts.range
+        self.truth = self._joined([tally.truth for tally in tallies])
+        self.detections = self._joined([tally.detections for tally in tallies])
         if not (every_class or len(self.truth)):
             raise PerceptionError(f"the ground truth has no box within {self.range:g} m")
         scored = dict(enumerate(self.classes)) if every_class else self._present(self.truth)
         self.scores = class_scores(self.truth, self.detections, scored)
 
     def metrics(self) -> dict[str, Any]:
-        facts, present = [card.facts for card in self.cards], self._present(self.truth).values()
+        facts, present = [tally.facts for tally in self.tallies], self._present(self.truth).values()
         return {
             **figures(self.scores),
             "classes_without_truth": [name for name in self.classes if name not in present],
@@ -45,13 +44,12 @@ class Evaluation:
             "latency_ms": self._latency(),
             **{count: sum(getattr(each, count) for each in facts) for count in _COUNTS},
             "inputs": [each.model_dump(include={"name", "problems", *_COUNTS}) for each in facts],
-            "failed_inputs": self._failures,
         }
 
     def _joined(self, arrays: list[Array]) -> Array:
         if len(arrays) == 1:
             return arrays[0]
-        joined, frames = np.concatenate(arrays), [card.facts.frames for card in self.cards]
+        joined, frames = np.concatenate(arrays), [tally.facts.frames for tally in self.tallies]
         joined["frame"] += np.repeat(np.cumsum(frames) - frames, [len(each) for each in arrays])
         return joined
 
@@ -69,7 +67,7 @@ class Evaluation:
         return bands
 
     def _latency(self) -> dict[str, float] | None:
-        if not len(ms := np.concatenate([card.latencies[:, 1] for card in self.cards])):
+        if not len(ms := np.concatenate([tally.latencies[:, 1] for tally in self.tallies])):
             return None
         percentiles = np.percentile(ms, [50, 90, 99, 100]).tolist()
         return dict(zip(("p50", "p90", "p99", "max"), percentiles, strict=True))

@@ -13,12 +13,12 @@ from bev_perception.evaluation.boxes.records import (
     LONGEST_RANGE,
     within_range,
 )
-from bev_perception.evaluation.boxes.scorecard import Facts, Scorecard
+from bev_perception.evaluation.boxes.tally import BoxTally, Facts
 from bev_perception.evaluation.boxes.worst_frames import WORST_FRAMES, draw_mistakes, mistakes
 from bev_perception.sensors.stamps import SECOND
 
 
-def score_files(truth_path: Path, found_path: Path, classes: Sequence[str] | None) -> Scorecard:
+def score_files(truth_path: Path, found_path: Path, classes: Sequence[str] | None) -> BoxTally:
     """Without `classes`, nuScenes' ten are scored if the truth has no other, and else its own."""
     truth, found = read_boxes(truth_path, scored=False), read_boxes(found_path, scored=True)
     if len(frame_ids := truth.frame_ids | found.frame_ids) > 1:
@@ -61,7 +61,7 @@ def score_files(truth_path: Path, found_path: Path, classes: Sequence[str] | Non
     )
     start = int(found.stamps.min())
     latencies = [((stamp - start) / SECOND, ms) for stamp, ms in sorted(found.latencies)]
-    return Scorecard(facts, true_boxes, found_boxes, np.reshape(latencies, (-1, 2)))
+    return BoxTally(facts, true_boxes, found_boxes, np.reshape(latencies, (-1, 2)))
 
 
 def _partners(truth: Array, found: Array) -> Array:

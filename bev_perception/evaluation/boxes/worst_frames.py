@@ -7,20 +7,21 @@ import cv2
 import numpy as np
 
 from bev_perception.arrays import Array
-from bev_perception.bevdet.settings import SCORE_THRESHOLD
 from bev_perception.evaluation.boxes.matching import matches, ranked
 from bev_perception.evaluation.boxes.metrics import ERROR_DISTANCE
-from bev_perception.evaluation.boxes.scorecard import Picture
+from bev_perception.evaluation.boxes.tally import Picture
 from bev_perception.results.boxes.detections import Detections
 from bev_perception.results.boxes.picture import from_above, picture
 from bev_perception.sensors.frame import Frame
 
 WORST_FRAMES = 4
+_CONFIDENT = 0.3
+"""The score above which the node publishes a box by default."""
 
 
 def confident(detections: Array) -> Array:
     """Those that the node would publish by default, ranked."""
-    return ranked(detections[detections["score"] > SCORE_THRESHOLD])
+    return ranked(detections[detections["score"] > _CONFIDENT])
 
 
 def confident_matches(truth: Array, detections: Array) -> tuple[Array, Array]:

@@ -16,8 +16,6 @@ from bev_perception.benchmark.compiling import can_compile
 from bev_perception.benchmark.scenes import instance_scene
 from bev_perception.benchmark.stand_ins import seeded, texture
 from bev_perception.benchmark.timing import (
-    Case,
-    Request,
     baseline_device,
     figures,
     gpu_memory,
@@ -37,9 +35,8 @@ from bev_perception.instances.pytorch.importing import network_of, write_model
 from bev_perception.instances.pytorch.solov2 import SoloV2
 from bev_perception.instances.settings import InstanceSettings
 from bev_perception.networks.checkpoint import with_stored_weights
-from bev_perception.recordings.feeding import read_frames
-from bev_perception.recordings.images import image_topics
-from bev_perception.sensors.assembly.images import ImageAssembler
+from bev_perception.recordings.images import ImageRecording
+from bev_perception.seam.requests import BenchRequest, Case
 from bev_perception.sensors.image import RawImage
 
 _THRESHOLD, _CAMERAS, _SIZE = 0.05, 6, (1600, 900)
@@ -75,7 +72,7 @@ def write_seeded(name: str, target: Path) -> None:
     write_model(seeded_instances(SEEDED[name]), target)
 
 
-def benchmark(folder: ModelFolder, request: Request) -> tuple[Engine, list[Case]]:
+def benchmark(folder: ModelFolder, request: BenchRequest) -> tuple[Engine, list[Case]]:
     config = read_config(folder)
     if config.architecture == "faster_rcnn":
         with extras.installed_by(extras.TORCHVISION):
@@ -118,7 +115,7 @@ def benchmark(folder: ModelFolder, request: Request) -> tuple[Engine, list[Case]
 def _recorded(path: Path) -> list[Array]:
     """RGB, of one size."""
     with Bag(path) as bag:
-        frames = read_frames(bag, ImageAssembler(image_topics(bag, InstanceSettings())))
+        frames = ImageRecording(bag, InstanceSettings())
         first = [frame.image for frame in islice(frames, _CAMERAS)]
     if not first:
         raise PerceptionError(f"{path} gave no image: `bev-perception replay` says why")

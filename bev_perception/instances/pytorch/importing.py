@@ -16,14 +16,34 @@ from bev_perception.instances.pytorch.solov2 import DynamicConvolution, SoloV2
 from bev_perception.networks.checkpoint import fitted
 from bev_perception.networks.export import NOISE, StageExport, new_model
 from bev_perception.ops.regions.roi_align import BINS
+from bev_perception.seam.requests import ImportRequest
 from bev_perception.validation import validated
 
 _CHECKED_SIZE = 128, 192
 _LEVELS = [f"level{index}" for index in range(4)]
 
 
-def is_instances(tensors: Mapping[str, Tensor]) -> bool:
-    return any(key.startswith(("mask_head.", "roi_heads.")) for key in tensors)
+def import_checkpoint(request: ImportRequest) -> str:
+    """Write the model folder, and return the model's name."""
+    options = dict(request.options)
+    names = request.class_names
+    if "classes" in options:
+        names = _read_class_names(options.pop("classes").expanduser())
+    if "side_limits" in options:
+        options["side_limits"] = sorted(options["side_limits"], reverse=True)
+    network = load_instances(request.checkpoint, request.tensors, names, **options)
+    return write_model(network, request.target)
+
+
+def _read_class_names(file: Path) -> list[str]:
+    try:
+        lines = file.read_text("utf-8-sig").splitlines()
+    except UnicodeError as error:
+        raise PerceptionError(f"{file} is not UTF-8 text") from error
+    names = [line.strip() for line in lines if line.strip()]
+    if not names:
+        raise PerceptionError(f"{file} names no class")
+    return names
 
 
 def load_instances(

@@ -20,8 +20,6 @@ from bev_perception.benchmark.compiling import can_compile
 from bev_perception.benchmark.scenes import pose_scene
 from bev_perception.benchmark.stand_ins import seeded
 from bev_perception.benchmark.timing import (
-    Case,
-    Request,
     baseline_device,
     figures,
     gpu_memory,
@@ -41,6 +39,7 @@ from bev_perception.pvn3d.config import Pvn3dConfig, read_config
 from bev_perception.pvn3d.pytorch.importing import write_model
 from bev_perception.pvn3d.pytorch.pvn3d import Pvn3d
 from bev_perception.results.poses.poses import Pose
+from bev_perception.seam.requests import BenchRequest, Case
 from bev_perception.sensors.decoding.cloud_camera import CloudCamera
 from bev_perception.sensors.image import RawImage
 from bev_perception.sensors.rgbd import RgbdFrame
@@ -56,7 +55,7 @@ def write_seeded(target: Path) -> None:
     write_model(seeded(Pvn3d(Pvn3dConfig(variant="ycb", objects=objects))), target)
 
 
-def benchmark(folder: ModelFolder, request: Request) -> tuple[Engine, list[Case]]:
+def benchmark(folder: ModelFolder, request: BenchRequest) -> tuple[Engine, list[Case]]:
     if request.bag or any(cameras > 1 for cameras, _ in request.rigs):
         raise PerceptionError("poses are timed on a scene that is rendered for one camera")
     estimator, seconds = (

@@ -113,7 +113,7 @@ class ToldEstimator(Estimator):
 
     def tell(self, inputs: Inputs, poses: Sequence[Pose]) -> None:
         """The true poses in the optical frame, which then hold for every run on these inputs."""
-        Estimator.infer(self, inputs, 1, self.config.points)
+        Estimator.launch(self, inputs, 1, self.config.points)()
         objects = list(self.config.objects.values())
         votes = noisy_votes(Program.read(self.tensors["xyz"])[0], poses, objects)
         for name, values in zip(("logits", "offsets"), votes, strict=True):

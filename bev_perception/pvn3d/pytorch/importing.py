@@ -21,14 +21,33 @@ from bev_perception.pvn3d.pytorch.stages import (
     TapsStage,
 )
 from bev_perception.pvn3d.surfaces import write_surfaces
-from bev_perception.results.poses.objects import RigidObject, read_objects
+from bev_perception.results.poses.objects import KEYPOINTS_FILE, RigidObject, read_objects
+from bev_perception.seam.requests import ImportRequest
 from bev_perception.validation import validated
 
 _CLASSES = "SEG_layer.3.conv.bias"
 
 
-def is_pvn3d(tensors: Mapping[str, Tensor]) -> bool:
-    return any(key.startswith("pointnet2.") for key in tensors)
+def import_checkpoint(request: ImportRequest) -> str:
+    """Write the model folder, with the surfaces of any meshes, and return the model's name."""
+    options = request.options
+    keypoints = options.get("keypoints") or request.checkpoint.with_name(KEYPOINTS_FILE)
+    changes = {"input_size": options["size"]} if "size" in options else {}
+    network = load_pvn3d(
+        request.checkpoint,
+        request.tensors,
+        keypoints.expanduser(),
+        options.get("object"),
+        **changes,
+    )
+    surfaces = None
+    if "meshes" in options:
+        from bev_perception.results.poses.meshes import read_meshes, surface_points
+
+        folder = options["meshes"].expanduser()
+        meshes = read_meshes(folder, network.config.objects, request.mesh_unit)
+        surfaces = {name: surface_points(mesh) for name, mesh in meshes.items()}
+    return write_model(network, request.target, surfaces)
 
 
 def load_pvn3d(

@@ -10,6 +10,7 @@ from bev_perception.arrays import Array
 from bev_perception.drawing.palette import class_colour
 from bev_perception.drawing.projection import SUBPIXEL_BITS, clipped, pixels
 from bev_perception.drawing.text import write
+from bev_perception.results.backdrop import backdrop
 from bev_perception.results.boxes.detections import Box
 from bev_perception.sensors.frame import Frame, View
 from bev_perception.sensors.transforms import heading, inverse, level_pose, moved
@@ -43,7 +44,7 @@ def _outline(image: Array, points: Array, colour: tuple[int, ...]) -> None:
 
 
 def _camera_tile(view: View, boxes: Sequence[Box]) -> Array:
-    raw = view.image.decoded()
+    raw = backdrop(view.image)
     small = cv2.resize(raw.pixels, _TILE, interpolation=cv2.INTER_AREA)
     tile = np.atleast_3d(small).take(raw.rgb_channels, axis=2)
     intrinsics = np.diag([*np.divide(_TILE, raw.size), 1]) @ view.intrinsics

@@ -1,7 +1,6 @@
 """Poses as vision_msgs, markers and TF."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,19 +9,10 @@ from scipy.spatial.transform import Rotation
 from bev_perception.drawing.palette import AXIS_COLOURS, class_colour
 from bev_perception.errors import PerceptionError
 from bev_perception.messages.kinds import DETECTION_ARRAY, TF, New
-from bev_perception.messages.markers import MARKER_ARRAY, Markers
-from bev_perception.pvn3d.settings import PoseSettings
+from bev_perception.messages.markers import Markers
 from bev_perception.results.poses.objects import RigidObject
 from bev_perception.results.poses.poses import Pose, Poses
 from bev_perception.sensors.stamps import stamp_ns, stamped
-
-
-def pose_topics(node: str, settings: PoseSettings) -> Iterator[tuple[str, str, Callable[..., Any]]]:
-    """Each topic of the node, its type, and what makes its message."""
-    yield f"{node}/detections", DETECTION_ARRAY, pose_array
-    yield f"{node}/markers", MARKER_ARRAY, pose_markers
-    if settings.publish_tf:
-        yield "/tf", TF, partial(pose_transforms, settings.tf_prefix)
 
 
 def _fill(position: Any, orientation: Any, place: Sequence[float], turn: Sequence[float]) -> None:

@@ -9,6 +9,7 @@ from bev_perception.arrays import Array
 from bev_perception.drawing.palette import AXIS_COLOURS, class_colour
 from bev_perception.drawing.projection import SUBPIXEL_BITS, pixels
 from bev_perception.drawing.text import write
+from bev_perception.results.backdrop import backdrop
 from bev_perception.results.poses.objects import BOX_CORNERS
 from bev_perception.results.poses.poses import Pose
 from bev_perception.sensors.rgbd import RgbdFrame
@@ -20,7 +21,7 @@ _EDGES = [(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]
 
 def pose_picture(frame: RgbdFrame, poses: Sequence[Pose]) -> Array:
     """RGB."""
-    raw = frame.colour.decoded()
+    raw = backdrop(frame.colour)
     size = _WIDTH, max(2 * round(_WIDTH * raw.size[1] / raw.size[0] / 2), 2)
     resized = cv2.resize(raw.pixels, size, interpolation=cv2.INTER_AREA)
     image = np.atleast_3d(resized).take(raw.rgb_channels, axis=2)

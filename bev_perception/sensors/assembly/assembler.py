@@ -1,11 +1,14 @@
-"""Turns the messages of cameras into frames. Live nodes and bag replay both feed this."""
+"""Turns the messages of cameras into frames. The node and replay both feed an assembler."""
 
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 from bev_perception.errors import InputError
 from bev_perception.sensors.cameras.camera_feed import CameraFeed
+from bev_perception.sensors.depth import Depth
+from bev_perception.sensors.image import Image
 from bev_perception.sensors.ledger import Ledger
 from bev_perception.sensors.stamps import SECOND, stamp_ns
 from bev_perception.sensors.sync.synchroniser import UNMATCHED, ImageSet, Synchroniser
@@ -14,13 +17,18 @@ from bev_perception.sensors.topics import CameraTopics
 
 
 class Timed(Protocol):
+    """What every kind of frame has."""
+
     @property
     def stamp_ns(self) -> int: ...
+
+    @property
+    def frame_id(self) -> str: ...
 
 
 AnyFrame = TypeVar("AnyFrame", bound=Timed)
 _PATIENCE = SECOND
-"""How long, by the images' stamps, a set waits for its calibration and poses."""
+"""How long a set waits for its calibration and poses, by the stamps of later images."""
 _MOST_WAITING = 256
 
 
@@ -28,20 +36,27 @@ class NotYetError(Exception):
     """What a set lacks may still come."""
 
 
-class FrameAssembler(Generic[AnyFrame]):
-    """No method raises for a bad message: the ledger counts it under its explanation."""
+class FrameAssembler(ABC, Generic[AnyFrame]):
+    """An assembler takes messages in, and gives frames out once they are complete.
+
+    No method raises an error for a bad message: the ledger counts it, with the reason.
+    """
+
+    queues = 1
+    """The number of independent sequences of frames. A frame replaces only those of its queue."""
 
     def __init__(self, topics: Sequence[CameraTopics], max_skew: float, *, live: bool) -> None:
-        """Live streams go on without an image that is overdue. Others wait a second for it."""
-        self.topics, self.ledger = topics, Ledger(len(topics))
-        self.feeds = [CameraFeed(each) for each in topics]
+        """A `live` assembler goes on without an overdue image. Others wait a second for it."""
+        self.topics = topics
+        self.ledger = Ledger(len(topics))
+        self.feeds = [CameraFeed(camera) for camera in topics]
         self.synchroniser = Synchroniser(
-            len(topics), round(max_skew * SECOND), self._unused, 0 if live else _PATIENCE
+            len(topics), round(max_skew * SECOND), self._drop_unused, 0 if live else _PATIENCE
         )
         self.skew_ns = 0
-        """Of the last frame's exposures."""
+        """The time between the first and the last exposure of the latest frame."""
         self.tree: TransformTree | None = None
-        """Only with one is TF taken."""
+        """The TF tree. An assembler without one is given no TF messages."""
         self._waiting: deque[ImageSet] = deque()
 
     def add_transforms(self, message: Any, *, static: bool) -> None:
@@ -57,12 +72,13 @@ class FrameAssembler(Generic[AnyFrame]):
 
     def add_image(self, camera: int, message: Any) -> None:
         self.ledger.cameras[camera].received += 1
-        if self.synchroniser.add(camera, stamp_ns(message), message):
+        time_stepped_back = self.synchroniser.add(camera, stamp_ns(message), message)
+        if time_stepped_back:
             self._drop_waiting("time stepped back")
         self._take_sets(last=False)
 
     def frames(self, *, last: bool = False) -> Iterator[AnyFrame]:
-        """The frames that are ready, in order. With `last`, no set waits for TF or info."""
+        """Yield the frames that are ready, in order. With `last`, no set waits any longer."""
         while self._waiting:
             images = self._waiting[0]
             age = self.synchroniser.front - max(image.stamp for image in images.values())
@@ -79,31 +95,51 @@ class FrameAssembler(Generic[AnyFrame]):
                 yield frame
 
     def finish(self) -> Iterator[AnyFrame]:
-        """The frames that remain when the input has ended."""
+        """Yield the frames that remain when the input has ended."""
         self._take_sets(last=True)
         yield from self.frames(last=True)
         self.synchroniser.clear(UNMATCHED)
 
     def clear(self, reason: str) -> None:
+        """Drop every image and set that is waiting."""
         self.synchroniser.clear(f"was waiting when {reason}")
         self._drop_waiting(reason)
 
     def silent_topics(self) -> list[str]:
-        """The topics from which nothing has come."""
+        """Return the topics on which nothing has come."""
         accounts = zip(self.topics, self.ledger.cameras, strict=True)
         images = [topics.image for topics, account in accounts if not account.received]
-        return images + [f.topics.info for f in self.feeds if f.topics.info and not f.has_info]
+        infos = [feed.topics.info for feed in self.feeds if feed.topics.info and not feed.has_info]
+        return images + infos
 
+    def queue_of(self, frame: AnyFrame) -> int:
+        return 0
+
+    def preview(self) -> AnyFrame | None:
+        """Return what has come of the next frame, if a head start on it is worthwhile."""
+        return None
+
+    def health(self) -> Mapping[str, object]:
+        """Return values to show in the node's diagnostics."""
+        return {}
+
+    @abstractmethod
+    def images_in(self, frame: AnyFrame) -> Mapping[int, Image | Depth]:
+        """Return a frame's images by the index of their topic."""
+
+    @abstractmethod
     def _assemble(self, images: ImageSet, patient: bool) -> AnyFrame:
-        """Raises InputError to drop the set, or if `patient`, NotYetError to be asked again."""
-        raise NotImplementedError
+        """Make the frame of a set.
+
+        Raise InputError to drop the set. If `patient`, raise NotYetError to be asked again.
+        """
 
     def _wait_once(self, camera: int, patient: bool) -> None:
-        """For what a camera lacks. Only once, or its fault would delay every set."""
+        """Wait for what a camera lacks, but only once, or its fault would delay every set."""
         if patient and not self.ledger.cameras[camera].misconfigured:
             raise NotYetError
 
-    def _unused(self, camera: int, reason: str) -> None:
+    def _drop_unused(self, camera: int, reason: str) -> None:
         self.ledger.drop_image(camera, f"{self.topics[camera].image} {reason}")
 
     def _take_sets(self, *, last: bool) -> None:

@@ -1,4 +1,4 @@
-"""The streams of cameras that need neither partners, calibration nor TF. Each image is a set."""
+"""Makes a frame of each single image, for models that need neither calibration nor TF."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,6 +14,8 @@ from bev_perception.sensors.topics import CameraTopics
 
 
 class CameraImage(NamedTuple):
+    """A frame that is one camera's image."""
+
     camera: int
     stamp_ns: int
     frame_id: str
@@ -21,13 +23,22 @@ class CameraImage(NamedTuple):
 
 
 class ImageAssembler(FrameAssembler[CameraImage]):
-    def __init__(self, topics: Sequence[str]) -> None:
-        super().__init__([CameraTopics(topic, "") for topic in topics], 0, live=False)
+    """Each camera has a queue of its own, so that none waits for another."""
+
+    def __init__(self, topics: Sequence[CameraTopics]) -> None:
+        super().__init__(topics, max_skew=0, live=False)
+        self.queues = len(topics)
 
     def add_image(self, camera: int, message: Any) -> None:
         self.ledger.cameras[camera].received += 1
         self.ledger.receive_set()
         self._waiting.append({camera: Stamped(stamp_ns(message), message)})
+
+    def queue_of(self, frame: CameraImage) -> int:
+        return frame.camera
+
+    def images_in(self, frame: CameraImage) -> dict[int, Image]:
+        return {frame.camera: frame.image}
 
     def _assemble(self, images: ImageSet, patient: bool) -> CameraImage:
         [(camera, (stamp, message))] = images.items()

@@ -8,6 +8,7 @@ from bev_perception.errors import InputError
 from bev_perception.sensors.assembly.assembler import FrameAssembler, NotYetError
 from bev_perception.sensors.cameras.camera_feed import UncalibratedError
 from bev_perception.sensors.frame import Frame, View
+from bev_perception.sensors.image import Image
 from bev_perception.sensors.settings import RigSettings
 from bev_perception.sensors.stamps import SECOND
 from bev_perception.sensors.sync.synchroniser import ImageSet
@@ -59,6 +60,12 @@ class RigAssembler(FrameAssembler[Frame]):
             poses = []
         self._previewed = stamps
         return self._frame(base, views, stamps, poses)
+
+    def health(self) -> dict[str, object]:
+        return {"tf": self.tf_state}
+
+    def images_in(self, frame: Frame) -> dict[int, Image]:
+        return {camera: view.image for camera, view in frame.present.items()}
 
     def _drop_waiting(self, reason: str) -> None:
         super()._drop_waiting(reason)

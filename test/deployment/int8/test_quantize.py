@@ -10,8 +10,6 @@ from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.engines.gpu_graph import Layout, gpu_graph
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
-from bev_perception.evaluation.boxes.evaluation import Evaluation
-from bev_perception.evaluation.boxes.scorer import BagJob, score_bag
 from bev_perception.pvn3d import pipeline
 from bev_perception.pvn3d.bench.table_scene import rendered
 from bev_perception.sensors.stamps import SECOND
@@ -19,6 +17,7 @@ from test.command import in_this_process
 from test.drives import Drive
 from test.engines.test_tensorrt import build_every_stage
 from test.pvn3d.scenes import Oracle, camera_messages
+from test.replaying import evaluate_boxes
 from test.simulated import simulated_bag
 
 
@@ -40,9 +39,7 @@ def int8_stages(folder):
 def test_the_demo_model_keeps_its_accuracy_on_an_unseen_drive(int8_demo, tmp_path):
     bag = simulated_bag(tmp_path / "bag", seed=3, rate=2)
     exact, int8 = (
-        Evaluation(
-            [score_bag(BagJob(bag, BevDetSettings(model=model, engine="onnxruntime")))]
-        ).metrics()
+        evaluate_boxes(bag, BevDetSettings(model=model, engine="onnxruntime")).metrics()
         for model in ("demo", str(int8_demo))
     )
     print([(name, exact[name], int8[name]) for name in ("mAP", "mAVE")])

@@ -1,0 +1,1 @@
+"""What `export` needs to know of BEVDet."""
