@@ -16,6 +16,8 @@ from bev_perception.simulation.driving.settings import DriveSettings
 
 @dataclass(frozen=True)
 class SimulatedCamera:
+    """One camera of a simulated rig."""
+
     name: str
     projection: Projection
     base_from_camera: Transform
@@ -25,33 +27,42 @@ class SimulatedCamera:
 def cameras_of(settings: DriveSettings) -> list[SimulatedCamera]:
     """Return the cameras of the bag that the settings name, or else their own ring of cameras."""
     if settings.rig:
-        return _recorded(Path(settings.rig).expanduser())
-    size, intrinsics = (settings.width, settings.height), settings.intrinsics
-    lens = None
-    if settings.fisheye or settings.distortion:
-        flat_intrinsics = tuple(intrinsics.ravel().tolist())
-        lens = Lens(size, flat_intrinsics, settings.distortion_coefficients, settings.fisheye)
-    projection = Projection(size, intrinsics, lens)
+        return _read_cameras(Path(settings.rig).expanduser())
+    projection = _projection_of(settings)
     return [
         SimulatedCamera(name, projection, settings.base_from_camera(camera))
         for camera, name in enumerate(settings.camera_names)
     ]
 
 
-def _recorded(path: Path) -> list[SimulatedCamera]:
+def _projection_of(settings: DriveSettings) -> Projection:
+    size = settings.width, settings.height
+    intrinsics = settings.intrinsics
+    lens = None
+    if settings.fisheye or settings.distortion:
+        flat_intrinsics = tuple(intrinsics.ravel().tolist())
+        lens = Lens(size, flat_intrinsics, settings.distortion_coefficients, settings.fisheye)
+    return Projection(size, intrinsics, lens)
+
+
+def _read_cameras(path: Path) -> list[SimulatedCamera]:
+    """Return a bag's cameras, as they are mounted above the ground."""
     with Bag(path) as bag:
-        frames = RigRecording(bag, RigSettings())
-        base_frame = frames.first_whole().frame_id
+        recording = RigRecording(bag, RigSettings())
+        base_frame = recording.first_whole().frame_id
         # A rig that stands still has no motion between its exposures mixed into its mountings.
-        whole = RigRecording(bag, RigSettings(odom_frame=base_frame)).first_whole()
-    names = camera_names([topics.image for topics in frames.cameras])
-    views = whole.grounded().present.values()
+        standing_still = RigSettings(odom_frame=base_frame)
+        frame = RigRecording(bag, standing_still).first_whole()
+
+    names = camera_names([topics.image for topics in recording.cameras])
+    views = frame.grounded().present.values()
     cameras = [
         SimulatedCamera(name, view.projection, view.base_from_camera)
         for name, view in zip(names, views, strict=True)
     ]
     for camera in cameras:
-        if camera.base_from_camera[2, 3] <= 0:
+        height = camera.base_from_camera[2, 3]
+        if height <= 0:
             raise PerceptionError(
                 f"{path}: {camera.name} is at or under the ground, as TF has no base_footprint"
             )
