@@ -5,29 +5,35 @@ from typing import Any, Protocol
 
 from bev_perception.messages.kinds import TF
 
-CAMERA_INFO, CLOUD = "sensor_msgs/msg/CameraInfo", "sensor_msgs/msg/PointCloud2"
+CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+CLOUD = "sensor_msgs/msg/PointCloud2"
 IMAGES = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 
 
 class Source(Protocol):
-    """`str` gives its name, for messages."""
+    """A store of recorded messages. `str` gives the name by which errors and warnings call it."""
 
     @property
-    def topics(self) -> Collection[str]: ...
+    def topics(self) -> Collection[str]:
+        """The names of its topics."""
 
     def topics_of_type(self, *message_types: str) -> list[str]:
-        """Those that hold at least one message."""
+        """Return the topics of these types that hold at least one message."""
 
-    def count(self, topic: str) -> int: ...
+    def count(self, topic: str) -> int:
+        """Return the number of messages on a topic."""
 
     def rate(self, topic: str) -> float:
-        """Messages a second, roughly."""
+        """Return roughly how many messages a second a topic has."""
 
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, Any]]:
-        """Each topic and message, in the order of recording."""
+        """Yield each message on these topics with its topic, in the order of recording."""
 
 
 def transform_topics(source: Source) -> dict[str, bool]:
-    """/tf and /tf_static in any namespace, and whether each is static."""
-    topics = (t for t in source.topics_of_type(TF) if t.endswith(("/tf", "/tf_static")))
-    return {topic: topic.endswith("/tf_static") for topic in topics}
+    """Return the topics /tf and /tf_static of any namespace, each with whether it is static."""
+    return {
+        topic: topic.endswith("/tf_static")
+        for topic in source.topics_of_type(TF)
+        if topic.endswith(("/tf", "/tf_static"))
+    }

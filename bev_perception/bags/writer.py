@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from rosbags.interfaces import (
     Qos,
@@ -20,6 +20,7 @@ from bev_perception.atomic import written_atomically
 from bev_perception.errors import PerceptionError
 from bev_perception.messages.typestore import serialised, typestore
 
+_METADATA_VERSION: Final = 8
 _FOREVER = QosTime(0, 0)
 _LATCHED = Qos(
     history=QosHistory.KEEP_LAST,
@@ -36,19 +37,25 @@ _LATCHED = Qos(
 
 @contextmanager
 def bag_writer(path: Path, storage: str = "MCAP") -> Iterator[Callable[[int, str, Any], None]]:
-    """Yields a function that takes a recording time, a topic and a message."""
+    """Yield a function that writes a recording time, a topic and a message to a new bag.
+
+    The bag appears only if the block succeeds. `storage` is "MCAP" or "SQLITE3".
+    """
     connections = {}
     with (
         written_atomically(path) as draft,
-        _database_errors_named(path),
-        Writer(draft, version=8, storage_plugin=StoragePlugin[storage]) as bag,
+        _naming_database_errors(path),
+        Writer(draft, version=_METADATA_VERSION, storage_plugin=StoragePlugin[storage]) as bag,
     ):
 
         def write(time: int, topic: str, message: Any) -> None:
             if topic not in connections:
-                qos = [_LATCHED] if topic == "/tf_static" else []
+                qos_profiles = [_LATCHED] if topic == "/tf_static" else []
                 connections[topic] = bag.add_connection(
-                    topic, message.__msgtype__, typestore=typestore(), offered_qos_profiles=qos
+                    topic,
+                    message.__msgtype__,
+                    typestore=typestore(),
+                    offered_qos_profiles=qos_profiles,
                 )
             bag.write(connections[topic], time, serialised(message))
 
@@ -56,8 +63,8 @@ def bag_writer(path: Path, storage: str = "MCAP") -> Iterator[Callable[[int, str
 
 
 @contextmanager
-def _database_errors_named(path: Path) -> Iterator[None]:
-    """SQLite reports a full disk with an error of its own."""
+def _naming_database_errors(path: Path) -> Iterator[None]:
+    """Turn SQLite's own error, such as that for a full disk, into one that names the bag."""
     try:
         yield
     except sqlite3.OperationalError as error:
@@ -65,7 +72,8 @@ def _database_errors_named(path: Path) -> Iterator[None]:
 
 
 def write_bag(path: Path, messages: Iterable[tuple[int, str, Any]], storage: str = "MCAP") -> Path:
+    """Write each recording time, topic and message to a new bag, and return the bag's path."""
     with bag_writer(path, storage) as write:
-        for entry in messages:
-            write(*entry)
+        for time, topic, message in messages:
+            write(time, topic, message)
     return path
