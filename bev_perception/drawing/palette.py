@@ -3,7 +3,8 @@
 import zlib
 
 AXIS_COLOURS = (235, 60, 60), (60, 210, 60), (70, 110, 255)
-_RGB = {
+"""The RGB colours of the axes x, y and z."""
+_RGB_OF_CLASS = {
     "car": (255, 158, 0),
     "truck": (255, 99, 71),
     "construction_vehicle": (230, 230, 80),
@@ -18,4 +19,9 @@ _RGB = {
 
 
 def class_colour(name: str) -> tuple[int, int, int]:
-    return _RGB.get(name) or list(_RGB.values())[zlib.crc32(name.encode()) % len(_RGB)]
+    """Return a class's RGB colour. A class that has none borrows one, chosen by its name."""
+    if name in _RGB_OF_CLASS:
+        return _RGB_OF_CLASS[name]
+    colours = list(_RGB_OF_CLASS.values())
+    # Unlike `hash`, a checksum is the same in every process.
+    return colours[zlib.crc32(name.encode()) % len(colours)]

@@ -1,4 +1,4 @@
-"""Markers for RViz and Foxglove."""
+"""Makes markers for RViz and Foxglove."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,22 +8,34 @@ from bev_perception.sensors.stamps import stamped
 
 MARKER_ARRAY = "visualization_msgs/msg/MarkerArray"
 _MARKER = "visualization_msgs/msg/Marker"
+_POINT = "geometry_msgs/msg/Point"
 
 
 class Markers:
-    """An array that replaces the previous frame's."""
+    """Builds the MarkerArray of one frame, which replaces the previous frame's."""
 
     def __init__(self, stamp_ns: int, frame_id: str, new: New) -> None:
-        self.array, self._new = new(MARKER_ARRAY), new
-        self._clear = clear = stamped(new(_MARKER), stamp_ns, frame_id)
-        clear.action = clear.DELETEALL
-        self.array.markers.append(clear)
+        self._new = new
+        self.array = new(MARKER_ARRAY)
+        """The message, with every marker that has been added so far."""
+        delete_all = stamped(new(_MARKER), stamp_ns, frame_id)
+        delete_all.action = delete_all.DELETEALL
+        self.array.markers.append(delete_all)
+        self._header = delete_all.header
 
     def add(self, namespace: str, index: int, kind: str, rgb: Sequence[int], opacity: float) -> Any:
+        """Add a marker, and return it for the caller to place and size.
+
+        `kind` names one of Marker's types, such as "CUBE".
+        """
         marker = self._new(_MARKER)
-        marker.header, marker.ns, marker.id = self._clear.header, namespace, index
-        marker.type, marker.pose.orientation.w, colour = getattr(marker, kind), 1.0, marker.color
-        colour.r, colour.g, colour.b = (value / 255 for value in rgb)
+        marker.header = self._header
+        marker.ns = namespace
+        marker.id = index
+        marker.type = getattr(marker, kind)
+        marker.pose.orientation.w = 1.0
+        colour = marker.color
+        colour.r, colour.g, colour.b = (channel / 255 for channel in rgb)
         colour.a = opacity
         self.array.markers.append(marker)
         return marker
@@ -31,8 +43,13 @@ class Markers:
     def arrow(
         self, namespace: str, index: int, rgb: Sequence[int], tip: Sequence[float], width: float
     ) -> Any:
-        arrow = self.add(namespace, index, "ARROW", rgb, 1.0)
-        arrow.points = [self._new("geometry_msgs/msg/Point") for _ in range(2)]
-        arrow.points[1].x, arrow.points[1].y, arrow.points[1].z = tip
-        arrow.scale.x, arrow.scale.y = width, width * 8 / 3
+        """Add an arrow from its own origin to `tip`, and return it for the caller to place."""
+        arrow = self.add(namespace, index, "ARROW", rgb, opacity=1.0)
+        start = self._new(_POINT)
+        end = self._new(_POINT)
+        end.x, end.y, end.z = tip
+        arrow.points = [start, end]
+        # An arrow's scale holds the diameters of its shaft and its head.
+        arrow.scale.x = width
+        arrow.scale.y = width * 8 / 3
         return arrow

@@ -12,26 +12,37 @@ CLASSES = (
     "pedestrian",
     "traffic_cone",
 )
+"""The ten classes that the benchmark scores."""
+
 CLASS_OF_CATEGORY = {
-    **{f"vehicle.{name}": name for name in ("car", "truck", "trailer", "bicycle", "motorcycle")},
-    **{f"vehicle.bus.{kind}": "bus" for kind in ("bendy", "rigid")},
-    **{
-        f"human.pedestrian.{kind}": "pedestrian"
-        for kind in ("adult", "child", "construction_worker", "police_officer")
-    },
+    "vehicle.car": "car",
+    "vehicle.truck": "truck",
+    "vehicle.trailer": "trailer",
+    "vehicle.bicycle": "bicycle",
+    "vehicle.motorcycle": "motorcycle",
+    "vehicle.bus.bendy": "bus",
+    "vehicle.bus.rigid": "bus",
+    "human.pedestrian.adult": "pedestrian",
+    "human.pedestrian.child": "pedestrian",
+    "human.pedestrian.construction_worker": "pedestrian",
+    "human.pedestrian.police_officer": "pedestrian",
     "vehicle.construction": "construction_vehicle",
     "movable_object.barrier": "barrier",
     "movable_object.trafficcone": "traffic_cone",
 }
+"""The class of each category of annotation that is scored."""
+
 CYCLES = "bicycle", "motorcycle"
 
 
 def attribute_of(label: str, moving: bool) -> str:
-    """BEVDet predicts no attribute, and this is the rule by which it gives one."""
+    """Return the attribute that BEVDet gives a box by rule, since it predicts none."""
     if label in CYCLES:
         return "cycle.with_rider" if moving else "cycle.without_rider"
     if label == "pedestrian":
         return "pedestrian.moving" if moving else "pedestrian.standing"
     if label in ("barrier", "traffic_cone"):
         return ""
-    return "vehicle.moving" if moving else "vehicle.stopped" if label == "bus" else "vehicle.parked"
+    if moving:
+        return "vehicle.moving"
+    return "vehicle.stopped" if label == "bus" else "vehicle.parked"
