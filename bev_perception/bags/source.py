@@ -1,6 +1,6 @@
 """Recorded messages: a bag, or what was heard on live topics."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Protocol
 
 from bev_perception.messages.kinds import TF
@@ -16,6 +16,13 @@ class Source(Protocol):
     @property
     def topics(self) -> Collection[str]:
         """The names of its topics."""
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """The warnings about what was wrong with the recording."""
+
+    def close(self) -> None:
+        """Release its files, if it has any."""
 
     def topics_of_type(self, *message_types: str) -> list[str]:
         """Return the topics of these types that hold at least one message."""

@@ -59,7 +59,7 @@ def camera_info(
     return info
 
 
-def describe_lens(info: Any, lens: Lens) -> None:
+def write_lens(info: Any, lens: Lens) -> None:
     """Write a lens into a CameraInfo, in the shortest model that holds it."""
     used = len(np.trim_zeros(np.array(lens.coefficients), trim="b"))
     if lens.equidistant:

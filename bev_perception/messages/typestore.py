@@ -57,7 +57,7 @@ def _field_maker(node_type: Nodetype, detail: Any) -> Callable[[], Any]:
         return _PYTHON_TYPES.get(primitive, int)
 
     (element_node_type, element_detail), length = detail
-    if element_node_type == Nodetype.NAME:
+    if element_node_type == Nodetype.NAME or element_detail[0] == "string":
         return list
     primitive = element_detail[0]
     has_fixed_length = node_type == Nodetype.ARRAY

@@ -63,7 +63,7 @@ class BagRecording(Recording[AnyFrame]):
         self.source = source
         self.assembler = assembler
         self.name = str(source)
-        self.notes = getattr(source, "notes", ())
+        self.notes = source.notes
         self.cameras = assembler.topics
         self.ledger = assembler.ledger
         self.queues = assembler.queues
@@ -80,7 +80,7 @@ class BagRecording(Recording[AnyFrame]):
         return self.assembler.images_in(frame).keys()
 
     def close(self) -> None:
-        self.source.__exit__()  # type: ignore
+        self.source.close()
 
     def parameters(self) -> dict[str, Any]:
         """Return the parameters that name its cameras to a node."""

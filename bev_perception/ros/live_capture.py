@@ -23,6 +23,10 @@ _DISCOVERY_SECONDS = 2.0
 
 
 class LiveCapture:
+    """A `Source` of the messages that came while it listened."""
+
+    notes = ()
+
     def __init__(self, seconds: float, *, with_depth: bool) -> None:
         """Listen for that long. Clouds and compressed depth are heard only `with_depth`."""
         self._with_depth = with_depth
@@ -38,6 +42,9 @@ class LiveCapture:
 
     def __str__(self) -> str:
         return "The ROS graph"
+
+    def close(self) -> None:
+        """Do nothing, since it holds no file."""
 
     def topics_of_type(self, *message_types: str) -> list[str]:
         return [t for t, kind in self.topics.items() if kind in message_types and self.count(t)]

@@ -72,7 +72,7 @@ class PlayerNode(Node):
 
     def destroy_node(self) -> None:
         if self._bag:
-            self._bag.__exit__()
+            self._bag.close()
         super().destroy_node()
 
     def _advertise(self, topic: str, kind: str, policy: Any = RELIABLE) -> Any:

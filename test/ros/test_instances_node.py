@@ -5,7 +5,8 @@ import pytest
 
 from bev_perception.benchmark.stand_ins import jpeg, texture
 from bev_perception.instances.detector import InstanceDetector
-from bev_perception.results.instances.messages import DETECTION_2D_ARRAY, IMAGE
+from bev_perception.messages.kinds import IMAGE
+from bev_perception.results.instances.messages import DETECTION_2D_ARRAY
 from bev_perception.results.instances.overlay import overlay
 from bev_perception.sensors.image import CompressedImage, RawImage
 from bev_perception.sensors.stamps import stamp_ns

@@ -10,7 +10,7 @@ from bev_perception.bevdet.config import BevDetConfig
 from bev_perception.bevdet.views.trained_rig import TrainedCamera, TrainedRig
 from bev_perception.bevdet.views.view_plan import ViewPlan, full_width
 from bev_perception.sensors.frame import View
-from bev_perception.simulation.driving.cameras import SimulatedCamera, cameras_of
+from bev_perception.simulation.driving.cameras import SimulatedCamera, simulated_cameras
 from bev_perception.simulation.driving.settings import DriveSettings
 
 SIMULATED_HEIGHTS = 0.45, 3.1
@@ -23,14 +23,14 @@ def varied_drive(seed: int) -> tuple[DriveSettings, list[SimulatedCamera]]:
     random = np.random.default_rng([seed, 2])
     default = DriveSettings(seed=seed, seconds=_SECONDS, rate=_RATE)
     if random.random() < 1 / 8:
-        return default, cameras_of(default)
+        return default, simulated_cameras(default)
     height = exp(random.uniform(log(SIMULATED_HEIGHTS[0]), log(SIMULATED_HEIGHTS[1])))
     changes = {"camera_height": height}
     if random.random() < 0.5:
         level = default.model_copy(update=changes)
-        return level, cameras_of(level)
+        return level, simulated_cameras(level)
     settings = default.model_copy(update=changes | _optics_and_tilts(random))
-    return settings, [_displaced(camera, random) for camera in cameras_of(settings)]
+    return settings, [_displaced(camera, random) for camera in simulated_cameras(settings)]
 
 
 def _optics_and_tilts(random: np.random.Generator) -> dict[str, object]:

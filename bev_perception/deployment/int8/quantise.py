@@ -55,9 +55,9 @@ def quantise(
     confident = sum(r.score > settings.score_threshold for each in expected for r in each or ())
     if confident < _FEWEST_RESULTS or not examples:
         raise PerceptionError(
-            f"the float model finds {confident} {trial.comparison.noun} in the frames of {bag} that would "
-            f"check the INT8 one, and {_FEWEST_RESULTS} are needed. For boxes, only frames with "
-            "odometry count"
+            f"the float model finds {confident} {trial.comparison.noun} in the frames of {bag} "
+            f"that would check the INT8 one, and {_FEWEST_RESULTS} are needed. "
+            "For boxes, only frames with odometry count"
         )
 
     with written_atomically(target) as folder:

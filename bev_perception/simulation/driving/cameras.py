@@ -24,7 +24,7 @@ class SimulatedCamera:
     """The mounting that TF reports."""
 
 
-def cameras_of(settings: DriveSettings) -> list[SimulatedCamera]:
+def simulated_cameras(settings: DriveSettings) -> list[SimulatedCamera]:
     """Return the cameras of the bag that the settings name, or else their own ring of cameras."""
     if settings.rig:
         return _read_cameras(Path(settings.rig).expanduser())

@@ -17,7 +17,7 @@ from bev_perception.results.boxes.detections import Box, Detections
 from bev_perception.results.boxes.messages import detected_objects, detection_array
 from bev_perception.sensors.stamps import SECOND
 from bev_perception.sensors.transforms import inverse, pitched_down
-from bev_perception.simulation.driving.cameras import SimulatedCamera, cameras_of
+from bev_perception.simulation.driving.cameras import SimulatedCamera, simulated_cameras
 from bev_perception.simulation.driving.kinds import CLASSES
 from bev_perception.simulation.driving.photograph import Photographer
 from bev_perception.simulation.driving.renderer import Renderer
@@ -44,7 +44,7 @@ class Drive:
         cameras: Sequence[SimulatedCamera] = (),
     ) -> None:
         """Make the drive's world. Any `cameras` take the place of those of the settings."""
-        self._cameras = cameras or cameras_of(settings)
+        self._cameras = cameras or simulated_cameras(settings)
         self._settings = settings
         self._start_ns = start_ns
         self.world = World(settings)
@@ -142,7 +142,7 @@ def _camera_messages(camera: SimulatedCamera, stamp: int, rgb: Array) -> Iterato
     projection = camera.projection
     info = sensors.camera_info(stamp, frame_id, projection.size, projection.intrinsics)
     if projection.lens:
-        sensors.describe_lens(info, projection.lens)
+        sensors.write_lens(info, projection.lens)
     yield stamp, f"/{camera.name}/camera_info", info
 
     bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)

@@ -11,7 +11,7 @@ from bev_perception.sensors.cameras.camera import camera_from_info
 from bev_perception.sensors.cameras.projection import Projection
 from bev_perception.sensors.stamps import stamp_ns
 from bev_perception.sensors.transforms import heading, inverse, moved
-from bev_perception.simulation.driving.cameras import cameras_of
+from bev_perception.simulation.driving.cameras import simulated_cameras
 from bev_perception.simulation.driving.drive import START_NS
 from bev_perception.simulation.driving.photograph import Photographer
 from bev_perception.simulation.driving.renderer import Renderer
@@ -75,7 +75,7 @@ def staged_scene(poses, velocity=0, projection=None, pose=None):
         Actor("traffic_cone", np.array([0.5, 0.5, 0.8]), np.full((2, 3), 99)),
     ]
     world.poses = lambda seconds: np.array(poses) + np.array([velocity * seconds, 0, 0])
-    front = cameras_of(drive)[0]
+    front = simulated_cameras(drive)[0]
     pose = front.base_from_camera if pose is None else pose
     return Photographer(Renderer(world, drive.seed)).take(0, projection or front.projection, pose)
 
@@ -102,7 +102,7 @@ def test_distortion_is_that_of_the_camera_info(k1):
     drive, point = DriveSettings(distortion=k1), np.array([0.5, 0.25, 1])
     still, coefficients = np.zeros(3), np.array(drive.distortion_coefficients, float)
     pixel = cv2.projectPoints(point, still, still, drive.intrinsics, coefficients)[0].ravel()
-    ray = cameras_of(drive)[0].projection.rays(*pixel)
+    ray = simulated_cameras(drive)[0].projection.rays(*pixel)
     np.testing.assert_allclose(drive.intrinsics @ ray / ray[2], drive.intrinsics @ point, atol=0.01)
 
 
@@ -138,7 +138,10 @@ def test_the_body_dips_as_it_brakes_and_leans_out_of_bends():
 def test_a_rig_is_read_from_a_bag(tmp_path):
     rig = {"cameras": 2, "fisheye": True, "distortion": -0.02, "pitch": (9, -3), "roll": 180}
     bag = simulated_bag(tmp_path / "bag", speed=15, rate=1, **rig, **SMALL)
-    read, made = cameras_of(DriveSettings(rig=str(bag))), cameras_of(DriveSettings(**rig, **SMALL))
+    read, made = (
+        simulated_cameras(DriveSettings(rig=str(bag))),
+        simulated_cameras(DriveSettings(**rig, **SMALL)),
+    )
     for actual, expected in zip(read, made, strict=True):
         assert (actual.name, actual.projection.lens) == (expected.name, expected.projection.lens)
         np.testing.assert_allclose(actual.base_from_camera, expected.base_from_camera, atol=1e-9)
