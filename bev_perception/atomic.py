@@ -9,10 +9,12 @@ from pathlib import Path
 
 from bev_perception.errors import PerceptionError
 
-_FULL_BYTES = 1 << 20
+_FULL_DISK_BYTES = 1 << 20
+"""The free space below which a disk counts as full."""
 
 
 def require_unused(folder: Path) -> None:
+    """Refuse a path that names a file, or a folder that is not empty."""
     target = folder.resolve()
     if target.exists() and (target.is_file() or any(target.iterdir())):
         raise PerceptionError(f"{folder} already exists: remove it, or choose another folder")
@@ -29,7 +31,7 @@ def written_atomically(target: Path) -> Iterator[Path]:
             yield draft
         except OSError as error:
             # The error names the draft, or no file, and may be about another disk.
-            if error.errno == errno.ENOSPC and shutil.disk_usage(folder).free < _FULL_BYTES:
+            if error.errno == errno.ENOSPC and shutil.disk_usage(folder).free < _FULL_DISK_BYTES:
                 raise OSError(error.errno, error.strerror, str(target)) from error
             raise
         draft.replace(target)

@@ -29,11 +29,14 @@ class ImageError(InputError):
 
     def __init__(self, camera: int, cause: InputError) -> None:
         super().__init__(str(cause))
-        self.camera, self.cause = camera, cause
+        self.camera = camera
+        """The index of the camera that sent the image."""
+        self.cause = cause
 
 
 @contextmanager
 def blamed_on(camera: int) -> Iterator[None]:
+    """Turn an `InputError` of the block into an `ImageError` that names the camera."""
     try:
         yield
     except InputError as error:

@@ -16,9 +16,9 @@ class OutputKind(NamedTuple):
     """A kind of file that this package writes. Each is defined beside the code that writes it."""
 
     name: str
-    """It completes the sentence "The file is not ..."."""
+    """The words that complete the sentence "The file is not ..."."""
     recognises: Callable[[BinaryIO], bool]
-    """It tells from the content whether this package wrote a file. A ValueError means no."""
+    """A test of the content for whether this package wrote a file. A ValueError means no."""
 
 
 def require_replaceable(path: Path, kind: OutputKind, inputs: Sequence[Path | None] = ()) -> None:
@@ -32,9 +32,11 @@ def require_replaceable(path: Path, kind: OutputKind, inputs: Sequence[Path | No
         return
     if not S_ISREG(status.st_mode):
         raise PerceptionError(f"{path} is not a regular file")
+
     sources = [source.expanduser() for source in inputs if source]
     if any(source.exists() and source.samefile(target) for source in sources):
         raise PerceptionError(f"{path} is part of the input: choose another name")
+
     with target.open("rb") as file, suppress(ValueError, RecursionError):
         if status.st_size == 0 or kind.recognises(file):
             return
@@ -45,7 +47,8 @@ def require_replaceable(path: Path, kind: OutputKind, inputs: Sequence[Path | No
 
 def require_apart(*outputs: Path | None) -> None:
     """Refuse outputs of which one is, or lies inside, another."""
-    for one, other in permutations([path.expanduser().resolve() for path in outputs if path], 2):
+    targets = [path.expanduser().resolve() for path in outputs if path]
+    for one, other in permutations(targets, 2):
         if one.is_relative_to(other):
             raise PerceptionError(f"{one} and {other} overlap: give each output a place of its own")
 
@@ -66,7 +69,7 @@ def file_output(path: Path, kind: OutputKind, inputs: Sequence[Path | None] = ()
 def text_output(
     path: Path | None, kind: OutputKind, inputs: Sequence[Path | None] = ()
 ) -> Iterator[TextIO]:
-    """Yield a draft as `file_output` does, but open for text, or else standard output."""
+    """Yield a draft as `file_output` does, but open for text. No path means standard output."""
     if path is None:
         yield sys.stdout
         sys.stdout.flush()  # A failure would otherwise show only as Python exits.
@@ -76,4 +79,5 @@ def text_output(
 
 
 def _last_change(path: Path) -> int | None:
+    """Return the time of a file's last change, or None if there is no such file."""
     return path.stat().st_ctime_ns if path.exists() else None
