@@ -1,4 +1,8 @@
-"""Depth images as cameras send them. `decoded` is the way from each kind to plain values."""
+"""Depth images in the forms that cameras send.
+
+Wrap an array in `RawDepth`, or give a ROS message to `depth_from_message`. Both forms of `Depth`
+have a `size`, and a method `decoded` that returns plain values as a `RawDepth`.
+"""
 
 import struct
 from dataclasses import dataclass
@@ -10,94 +14,158 @@ import numpy as np
 from bev_perception.arrays import Array
 from bev_perception.errors import InputError, SetupError
 from bev_perception.sensors.cameras.camera import MAX_IMAGE_SIDE
-from bev_perception.sensors.decoding.encodings import pixel_rows, within_limits
+from bev_perception.sensors.decoding.encodings import (
+    is_compressed_image,
+    message_dtype,
+    pixel_rows,
+    within_limits,
+)
 from bev_perception.sensors.decoding.rvl import rvl_decoded
 
 MILLIMETRES = 1000.0
+"""The `units_per_metre` of depths in millimetres."""
 FARTHEST_METRES = 50
-"""If every depth is beyond this, they are in other units."""
-_HEADER = struct.Struct("<iff")
-_TYPES = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
+"""The limit for the nearest depth of an image. If every depth is beyond it, they are not metres."""
+
+_TYPE_CODES = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
+"""NumPy's type code for each ROS encoding of depth."""
+_FLOAT_ENCODING = "32FC1"
+"""The encoding whose values are metres. Those of the others are millimetres."""
+_UNIT_CHECK_STEP = 16
+"""The pixels between those that are sampled to check that an image is in metres."""
+
+_PNG_SIGNATURE = b"\x89PNG"
+_PNG_SIZE = struct.Struct(">II")
+_PNG_SIZE_OFFSET = 16
+_RVL_SIZE = struct.Struct("<II")
+_TRANSPORT_HEADER = struct.Struct("<iff")
+"""What compressed_depth_image_transport puts before the file: a format, and `inverse`."""
 
 
 class RawDepth(NamedTuple):
+    """A depth image as an array of plain values."""
+
     values: Array
-    """[row, column], along the optical axis. What is not positive and finite is unknown."""
+    """The depths [row, column] along the optical axis. One not positive and finite is unknown."""
     units_per_metre: float = 1.0
+    """The value that stands for one metre: 1 for metres, and 1000 for millimetres."""
 
     @property
     def size(self) -> tuple[int, int]:
+        """The width and the height in pixels."""
         return self.values.shape[1], self.values.shape[0]
 
     def decoded(self) -> "RawDepth":
+        """Return the image itself, since its values are plain already."""
         return self
 
 
 @dataclass(frozen=True)
 class CompressedDepth:
+    """A depth image of 16-bit values, compressed as PNG or RVL."""
+
     data: bytes
-    """A 16-bit PNG file, or RVL after its width and height."""
+    """A 16-bit PNG file, or RVL data after its width and height."""
     source: str = "depth"
+    """The name by which error messages call the sender, such as its topic."""
     units_per_metre: float = MILLIMETRES
+    """The value that stands for one metre, unless `inverse` is given."""
     inverse: tuple[float, float] | None = None
-    """If given, a value v stands for a / (v - b) metres."""
+    """The numbers (a, b) of inverse depth, in which a value v stands for a / (v - b) metres."""
 
     @property
     def size(self) -> tuple[int, int]:
+        """The width and the height that the data declares. A bad header raises `InputError`."""
         try:
-            png = self.data.startswith(b"\x89PNG")
-            size = struct.unpack_from(">II" if png else "<II", self.data, 16 if png else 0)
+            if self._is_png:
+                width, height = _PNG_SIZE.unpack_from(self.data, _PNG_SIZE_OFFSET)
+            else:
+                width, height = _RVL_SIZE.unpack_from(self.data)
         except struct.error:
-            size = 0, 0
-        if not 0 < min(size) <= max(size) <= MAX_IMAGE_SIDE:
+            width = height = 0
+        if min(width, height) < 1 or max(width, height) > MAX_IMAGE_SIDE:
             raise InputError(
                 f"{self.source} sent no PNG or RVL of 1 to {MAX_IMAGE_SIDE} pixels a side"
             )
-        return size[0], size[1]
+        return width, height
 
     def decoded(self) -> RawDepth:
-        width, height = self.size
-        if self.data.startswith(b"\x89PNG"):
+        """Decompress the image on the CPU. Inverse depth becomes metres.
+
+        Damaged data raises `InputError`, and so does anything but one channel of 16 bits.
+        """
+        values = self._decompress()
+        if not self.inverse:
+            return RawDepth(values, self.units_per_metre)
+        a, b = np.array(self.inverse, np.float32)
+        metres = np.zeros(values.shape, np.float32)
+        np.divide(a, values - b, out=metres, where=values > 0)
+        return RawDepth(metres)
+
+    @property
+    def _is_png(self) -> bool:
+        return self.data.startswith(_PNG_SIGNATURE)
+
+    def _decompress(self) -> Array:
+        width, height = self.size  # This also refuses a PNG that is too large to decode.
+        if self._is_png:
             values = cv2.imdecode(np.frombuffer(self.data, np.uint8), cv2.IMREAD_UNCHANGED)
         else:
-            values = rvl_decoded(self.data[8:], (height, width))
+            values = rvl_decoded(self.data[_RVL_SIZE.size :], (height, width))
         if values is None:
             raise InputError(f"{self.source} sent a depth image that is not whole")
         if values.dtype != np.uint16 or values.ndim != 2:
             raise SetupError(f"{self.source} carries no depth: send one channel of 16 bits")
-        if not self.inverse:
-            return RawDepth(values, self.units_per_metre)
-        a, b = np.array(self.inverse, np.float32)
-        return RawDepth(np.divide(a, values - b, np.zeros(values.shape, "f4"), where=values > 0))
+        return values
 
 
 Depth = RawDepth | CompressedDepth
+"""A depth image in either form."""
 
 
 def depth_from_message(message: Any, topic: str) -> Depth:
-    """View a sensor_msgs/Image, or the CompressedImage of compressed_depth_image_transport."""
-    compressed = hasattr(message, "format")
-    encoding = message.format.partition(";")[0].strip() if compressed else message.encoding
-    if encoding not in _TYPES:
-        raise SetupError(f"{topic} has the encoding {encoding!r}: send {', '.join(_TYPES)}")
-    if compressed:
-        data = bytes(message.data)
-        if "compressedDepth" not in message.format:
-            return CompressedDepth(data, topic)
-        _, a, b = _HEADER.unpack_from(data.ljust(_HEADER.size))
-        inverse = (a, b) if encoding == "32FC1" else None
-        return CompressedDepth(data[_HEADER.size :], topic, inverse=inverse)
+    """Read a sensor_msgs/Image, or the CompressedImage of compressed_depth_image_transport.
 
-    kind = np.dtype("<>"[bool(message.is_bigendian)] + _TYPES[encoding])
-    within_limits((message.width, message.height), topic)
-    values = pixel_rows(message, topic, message.height, kind.itemsize, message.step).view(kind)
-    if encoding != "32FC1":
-        return RawDepth(values[..., 0], MILLIMETRES)
-    require_metres(values[::16, ::16], topic)
-    return RawDepth(values[..., 0])
+    Raw values are not copied, and compressed ones are not yet decoded. A message that cannot be
+    used raises an `InputError` that names the topic.
+    """
+    if is_compressed_image(message):
+        return _compressed_depth(message, topic)
+    return _raw_depth(message, topic)
 
 
 def require_metres(depths: Array, topic: str) -> None:
+    """Refuse depths whose known values are all too large to be metres."""
     known = depths[(depths > 0) & (depths < np.inf)]
     if known.size and known.min() > FARTHEST_METRES:
         raise SetupError(f"{topic} has nothing nearer than {known.min():.0f}: send metres")
+
+
+def _raw_depth(message: Any, topic: str) -> RawDepth:
+    _require_depth_encoding(message.encoding, topic)
+    dtype = message_dtype(message, _TYPE_CODES[message.encoding])
+    within_limits((message.width, message.height), topic)
+    pixel_bytes = pixel_rows(message, topic, message.height, dtype.itemsize, message.step)
+    values = pixel_bytes.view(dtype)[..., 0]
+    if message.encoding != _FLOAT_ENCODING:
+        return RawDepth(values, MILLIMETRES)
+    require_metres(values[::_UNIT_CHECK_STEP, ::_UNIT_CHECK_STEP], topic)
+    return RawDepth(values)
+
+
+def _compressed_depth(message: Any, topic: str) -> CompressedDepth:
+    # The format reads like "16UC1; compressedDepth png".
+    encoding = message.format.partition(";")[0].strip()
+    _require_depth_encoding(encoding, topic)
+    data = bytes(message.data)
+    if "compressedDepth" not in message.format:
+        return CompressedDepth(data, topic)
+    # Data that is too short for a header is refused later, when its size is read.
+    _, a, b = _TRANSPORT_HEADER.unpack_from(data.ljust(_TRANSPORT_HEADER.size))
+    inverse = (a, b) if encoding == _FLOAT_ENCODING else None
+    return CompressedDepth(data[_TRANSPORT_HEADER.size :], topic, inverse=inverse)
+
+
+def _require_depth_encoding(encoding: str, topic: str) -> None:
+    if encoding not in _TYPE_CODES:
+        raise SetupError(f"{topic} has the encoding {encoding!r}: send {', '.join(_TYPE_CODES)}")

@@ -4,14 +4,16 @@ from typing import Any
 
 SECOND = 1_000_000_000
 REWIND = 3 * SECOND // 4
-"""A stream that steps back by more than this has restarted. Less is a late message."""
+"""The step back in a topic's stamps beyond which time has restarted. Less is a late message."""
 
 
 def stamp_ns(message: Any) -> int:
+    """Return the stamp in a message's header."""
     return message.header.stamp.sec * SECOND + message.header.stamp.nanosec
 
 
 def stamped(message: Any, stamp_ns: int, frame_id: str) -> Any:
+    """Fill in a message's header, and return the same message."""
     message.header.stamp.sec, message.header.stamp.nanosec = divmod(stamp_ns, SECOND)
     message.header.frame_id = frame_id
     return message

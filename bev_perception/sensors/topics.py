@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from enum import Enum
 
 COMPRESSED = "/compressed"
+"""What image_transport adds to the name of a colour topic for its compressed form."""
 
 
 class Content(Enum):
-    """With what image_transport adds to the name of the compressed topic."""
+    """What a topic carries. Each value is what image_transport adds for the compressed form."""
 
     COLOUR = COMPRESSED
     DEPTH = "/compressedDepth"
@@ -17,28 +18,40 @@ class Content(Enum):
 
 @dataclass(frozen=True)
 class CameraTopics:
+    """The topics of one camera."""
+
     image: str
+    """The topic of its images or clouds."""
     info: str
-    """Empty if it needs none."""
+    """The topic of its CameraInfo, which is empty if it needs none."""
     content: Content = Content.COLOUR
 
     @property
     def rectified(self) -> bool:
+        """Whether the topic's name says that its images are rectified, as image_rect does."""
         name = self.image.removesuffix(COMPRESSED).rpartition("/")[2]
         return any(word.startswith("rect") for word in name.split("_"))
 
 
 def sibling_info_topic(image_topic: str) -> str:
+    """Return the topic camera_info in the namespace of an image topic."""
     namespace, slash, _ = image_topic.removesuffix(COMPRESSED).rpartition("/")
     return f"{namespace}{slash}camera_info"
 
 
 def is_compressed(image_topic: str) -> bool:
+    """Tell from a topic's name whether it carries compressed colour or depth."""
     return image_topic.endswith(("compressed", "compressedDepth"))
 
 
 def camera_names(image_topics: Sequence[str]) -> list[str]:
-    """Each topic's namespace, or all of it if that is empty or another's too."""
+    """Name each camera by its topic's namespace, or by the topic if that is empty or shared."""
     paths = [topic.removesuffix(COMPRESSED).lstrip("~/") for topic in image_topics]
-    spaces = [path.rpartition("/")[0] for path in paths]
-    return [s if s and spaces.count(s) == 1 else p for s, p in zip(spaces, paths, strict=True)]
+    namespaces = [path.rpartition("/")[0] for path in paths]
+    names = []
+    for path, namespace in zip(paths, namespaces, strict=True):
+        if namespace and namespaces.count(namespace) == 1:
+            names.append(namespace)
+        else:
+            names.append(path)
+    return names

@@ -1,4 +1,4 @@
-"""The model of the images that a camera topic carries."""
+"""The model of the images that a camera topic carries, as read from its CameraInfo."""
 
 from dataclasses import dataclass
 from math import radians, tan
@@ -11,20 +11,39 @@ from bev_perception.errors import SetupError
 from bev_perception.sensors.cameras.lens import Lens
 
 MAX_IMAGE_SIDE = 8192
+"""The most pixels that a side of any image may have."""
 _WIDEST_DEGREES = 160
-_COEFFICIENTS = {"plumb_bob": 14, "rational_polynomial": 14, "equidistant": 4, "fisheye": 4}
-"""How many OpenCV takes for each model. Those that a message lacks are zero."""
+"""The widest view that a plausible focal length gives a pinhole camera."""
+_CENTRE_SHARES = (0.05, 0.95)
+"""The shares of an image's width between which a plausible principal point lies."""
+_ROTATION_TOLERANCE = 0.01
+"""How far an element of R times its transpose may be from the identity's."""
+
+_FISHEYE_COEFFICIENTS = 4
+_PINHOLE_COEFFICIENTS = 14
+_COEFFICIENT_COUNTS = {
+    "plumb_bob": _PINHOLE_COEFFICIENTS,
+    "rational_polynomial": _PINHOLE_COEFFICIENTS,
+    "equidistant": _FISHEYE_COEFFICIENTS,
+    "fisheye": _FISHEYE_COEFFICIENTS,
+}
+"""The number of coefficients that OpenCV takes for each model. Those a message lacks are zero."""
 
 
 @dataclass(frozen=True)
 class Camera:
+    """A camera's calibration for the images that it sends, after any cropping and binning."""
+
     frame_id: str
+    """The name of the optical frame, as the CameraInfo gives it."""
     size: tuple[int, int]
-    """Width and height."""
+    """The width and the height in pixels."""
     intrinsics: Array
+    """The 3x3 camera matrix."""
     optical_from_image: Transform
     """The rotation that rectification gave the images."""
     lens: Lens | None = None
+    """The distortion of the images, or None if they are those of a pinhole camera."""
 
 
 def camera_from_info(info: Any, topic: str, *, rectified: bool) -> Camera:
@@ -32,10 +51,13 @@ def camera_from_info(info: Any, topic: str, *, rectified: bool) -> Camera:
     binning = np.maximum([info.binning_x, info.binning_y], 1)
     width = int((info.roi.width or info.width) // binning[0])
     height = int((info.roi.height or info.height) // binning[1])
-    intrinsics, optical_from_image = np.array(info.k, float).reshape(3, 3), np.eye(4)
+
+    intrinsics = np.array(info.k, float).reshape(3, 3)
+    optical_from_image = np.eye(4)
     if rectified and info.p[0]:
         intrinsics = np.array(info.p, float).reshape(3, 4)[:, :3]
-        optical_from_image[:3, :3] = _rectification(info, topic).T
+        optical_from_image[:3, :3] = _read_rectification(info, topic).T
+
     if not (np.isfinite(intrinsics).all() and (intrinsics.diagonal() > 0).all()):
         raise SetupError(f"{topic} holds no valid focal length: calibrate the camera")
     if min(width, height) < 1 or max(width, height) > MAX_IMAGE_SIDE:
@@ -45,41 +67,53 @@ def camera_from_info(info: Any, topic: str, *, rectified: bool) -> Camera:
         )
     _require_plausible(intrinsics, info, topic)
 
-    intrinsics[:2, 2] -= info.roi.x_offset, info.roi.y_offset
+    # The message describes the whole sensor, of which the images may be a binned region.
+    intrinsics[:2, 2] -= (info.roi.x_offset, info.roi.y_offset)
     intrinsics[:2] /= binning[:, None]
-    lens = None if rectified else _lens(info, topic, (width, height), intrinsics)
+    lens = None if rectified else _read_lens(info, topic, (width, height), intrinsics)
     return Camera(info.header.frame_id, (width, height), intrinsics, optical_from_image, lens)
 
 
-def _rectification(info: Any, topic: str) -> Array:
+def _read_rectification(info: Any, topic: str) -> Array:
+    """Return the 3x3 rotation R. One that is left at zero means no rotation."""
     rotation = np.reshape(info.r, (3, 3)) if np.any(info.r) else np.eye(3)
-    if not np.allclose(rotation @ rotation.T, np.eye(3), atol=0.01):
+    if not np.allclose(rotation @ rotation.T, np.eye(3), atol=_ROTATION_TOLERANCE):
         raise SetupError(f"{topic} holds an R that is no rotation: calibrate the camera")
     return rotation
 
 
 def _require_plausible(intrinsics: Array, info: Any, topic: str) -> None:
-    (fx, _, cx), (_, fy, cy), _ = intrinsics
-    if max(info.width / fx, info.height / fy) > 2 * tan(radians(_WIDEST_DEGREES / 2)):
+    """Refuse a focal length or a principal point that does not suit the sensor's resolution."""
+    focal_x, _, centre_x = intrinsics[0]
+    _, focal_y, centre_y = intrinsics[1]
+
+    side_in_focal_lengths = max(info.width / focal_x, info.height / focal_y)
+    if side_in_focal_lengths > 2 * tan(radians(_WIDEST_DEGREES / 2)):
         raise SetupError(
-            f"{topic} holds a focal length of {min(fx, fy):g} pixels, which would see more than "
-            f"{_WIDEST_DEGREES}°: calibrate the camera"
+            f"{topic} holds a focal length of {min(focal_x, focal_y):g} pixels, "
+            f"which would see more than {_WIDEST_DEGREES}°: calibrate the camera"
         )
-    if not (0.05 < cx / info.width < 0.95 and cy < info.height):
+
+    leftmost, rightmost = _CENTRE_SHARES
+    if not (leftmost < centre_x / info.width < rightmost and centre_y < info.height):
         raise SetupError(
             f"{topic} puts the centre of {info.width}x{info.height} images at "
-            f"({cx:.0f}, {cy:.0f}): publish the calibration of this resolution"
+            f"({centre_x:.0f}, {centre_y:.0f}): publish the calibration of this resolution"
         )
 
 
-def _lens(info: Any, topic: str, size: tuple[int, int], intrinsics: Array) -> Lens | None:
-    model, given = info.distortion_model, np.trim_zeros(np.array(info.d, float), "b")
-    count = _COEFFICIENTS.get(model)
-    if count != 4 and not given.size:
+def _read_lens(info: Any, topic: str, size: tuple[int, int], intrinsics: Array) -> Lens | None:
+    """Return the lens that D describes, or None if it does not distort."""
+    model = info.distortion_model
+    count = _COEFFICIENT_COUNTS.get(model)
+    equidistant = count == _FISHEYE_COEFFICIENTS
+    given = np.trim_zeros(np.array(info.d, float), "b")
+    if not given.size and not equidistant:  # A fisheye distorts even with coefficients of zero.
         return None
+
     if count is None:
         raise SetupError(
-            f"{topic} has the distortion model {model!r}: use {', '.join(_COEFFICIENTS)}, "
+            f"{topic} has the distortion model {model!r}: use {', '.join(_COEFFICIENT_COUNTS)}, "
             "or rectified images on a topic named like image_rect"
         )
     if given.size > count or not np.isfinite(given).all():
@@ -89,5 +123,5 @@ def _lens(info: Any, topic: str, size: tuple[int, int], intrinsics: Array) -> Le
         size,
         tuple(intrinsics.ravel().tolist()),
         tuple(coefficients.tolist()),
-        equidistant=count == 4,
+        equidistant=equidistant,
     )

@@ -10,30 +10,48 @@ from bev_perception.sensors.image import DistortedImage, Image
 from bev_perception.sensors.stamps import stamp_ns
 from bev_perception.sensors.topics import CameraTopics
 
+_MOST_CALIBRATIONS = 4
+"""The number of successive calibrations that are kept for images that still wait."""
+
 
 class UncalibratedError(SetupError):
     """No CameraInfo has come yet."""
 
 
 class _Calibration(NamedTuple):
+    """What a camera's CameraInfo has said from a time onwards."""
+
     since_ns: int
     content: object
+    """The fields by which a repeat of the message is recognised."""
     camera: Camera | str
-    """Or why it was refused."""
+    """The camera, or the reason why the message was refused."""
+
+
+class _ReadImage(NamedTuple):
+    """An image, with the message and the calibration that it was read from."""
+
+    message: Any
+    camera: Camera
+    image: Image
 
 
 class CameraFeed:
+    """The recent calibrations of one camera, by which its image messages are read."""
+
     def __init__(self, topics: CameraTopics) -> None:
         self.topics = topics
-        self._calibrations: deque[_Calibration] = deque(maxlen=4)
-        self._last: tuple[Any, Camera, Image] | None = None
+        self._calibrations: deque[_Calibration] = deque(maxlen=_MOST_CALIBRATIONS)
+        self._last_read: _ReadImage | None = None
 
     @property
     def has_info(self) -> bool:
+        """Whether any CameraInfo has come, even one that was refused."""
         return bool(self._calibrations)
 
     def add_info(self, info: Any) -> None:
-        content = _content(info)
+        """Take a sensor_msgs/CameraInfo. A fault in it is raised later, by `camera`."""
+        content = _comparable_content(info)
         if self._calibrations and self._calibrations[-1].content == content:
             return
         camera: Camera | str
@@ -44,30 +62,43 @@ class CameraFeed:
         self._calibrations.append(_Calibration(stamp_ns(info), content, camera))
 
     def camera(self, stamp: int) -> Camera:
-        """The calibration in force at that time, since an image may wait past a change."""
+        """Return the calibration in force at a time, since an image may wait past a change.
+
+        If all calibrations are later than that, the one that came last is used.
+        """
         if not self._calibrations:
             raise UncalibratedError(
                 f"no CameraInfo has come on {self.topics.info}: publish it, or set info_topics"
             )
-        earlier = [each for each in self._calibrations if each.since_ns <= stamp]
-        while earlier and self._calibrations[0] is not earlier[-1]:
-            self._calibrations.popleft()  # Its lens holds megabytes of maps.
-        camera = (earlier or self._calibrations)[-1].camera
-        if isinstance(camera, str):
-            raise SetupError(camera)
-        return camera
+        begun = [calibration for calibration in self._calibrations if calibration.since_ns <= stamp]
+        if begun:
+            in_force = begun[-1]
+            while self._calibrations[0] is not in_force:
+                self._calibrations.popleft()  # Its lens holds megabytes of maps.
+        else:
+            in_force = self._calibrations[-1]
+        if isinstance(in_force.camera, str):
+            raise SetupError(in_force.camera)
+        return in_force.camera
 
     def image(self, message: Any, camera: Camera) -> Image:
-        """Asked again, it gives the same object, by which a head start knows its work."""
-        if not (self._last and self._last[0] is message and self._last[1] is camera):
-            stored = image_from_message(message, self.topics.image, camera.size)
-            image = DistortedImage(stored, camera.lens) if camera.lens else stored
-            self._last = message, camera, image
-        return self._last[2]
+        """Return a message's image, with the camera's lens if it has one.
+
+        The same arguments twice in a row give the same object, by which a head start knows its
+        work.
+        """
+        last = self._last_read
+        if last and last.message is message and last.camera is camera:
+            return last.image
+        stored = image_from_message(message, self.topics.image, camera.size)
+        image = DistortedImage(stored, camera.lens) if camera.lens else stored
+        self._last_read = _ReadImage(message, camera, image)
+        return image
 
 
-def _content(info: Any) -> object:
-    roi = info.roi.x_offset, info.roi.y_offset, info.roi.width, info.roi.height
-    sizes = info.width, info.height, info.binning_x, info.binning_y
+def _comparable_content(info: Any) -> object:
+    """Return the fields of a CameraInfo that describe the camera, in a form that `==` compares."""
+    roi = (info.roi.x_offset, info.roi.y_offset, info.roi.width, info.roi.height)
+    sizes = (info.width, info.height, info.binning_x, info.binning_y)
     matrices = [bytes(matrix) for matrix in (info.k, info.d, info.r, info.p)]
     return info.header.frame_id, info.distortion_model, sizes, roi, matrices

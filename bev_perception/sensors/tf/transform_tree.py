@@ -1,22 +1,25 @@
-"""The TF tree, with tf2's interpolation and no need of ROS."""
+"""The TF tree, with tf2's interpolation and no need of ROS. Times are in nanoseconds."""
 
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bev_perception.arrays import Transform
 from bev_perception.errors import InputError, SetupError
 from bev_perception.sensors.stamps import REWIND, SECOND, stamp_ns
+from bev_perception.sensors.tf.quaternion_pose import QuaternionPose, pose_between, pose_matrix
 from bev_perception.sensors.transforms import inverse
 
-_KEEP = 10 * SECOND
+_HISTORY = 10 * SECOND
+"""How long a link keeps its poses."""
 _LONGEST_GAP = SECOND
-_Pose = tuple[float, ...]
-"""A translation, and a unit quaternion x, y, z, w."""
+"""The longest time without a pose that is interpolated over, or that counts as a mere delay."""
+_NORM_TOLERANCE = 0.01
+"""How far the length of a quaternion may be from 1."""
 
 
 class TransformError(SetupError):
@@ -27,139 +30,176 @@ class TransformPendingError(TransformError):
     """The tree cannot answer yet, but the transform is still being published."""
 
 
-def _matrix(pose: _Pose) -> Transform:
-    tx, ty, tz, x, y, z, w = pose
-    return np.array(
-        [
-            [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w), tx],
-            [2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w), ty],
-            [2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y), tz],
-            [0, 0, 0, 1],
-        ]
-    )
-
-
-def _between(before: _Pose, after: _Pose, fraction: float) -> _Pose:
-    # SciPy's Slerp takes many times as long, and this runs for every image.
-    pairs = list(zip(before, after, strict=True))
-    cosine = sum(a * b for a, b in pairs[3:])
-    angle = max(math.acos(min(abs(cosine), 1.0)), 1e-9)
-    early = math.sin((1 - fraction) * angle) / math.sin(angle)
-    late = math.copysign(math.sin(fraction * angle) / math.sin(angle), cosine)
-    position = [a + fraction * (b - a) for a, b in pairs[:3]]
-    return *position, *[early * a + late * b for a, b in pairs[3:]]
-
-
 @dataclass
 class _Link:
+    """The recent poses of a frame in its parent, in order of time. A static link has only one."""
+
     parent: str
     child: str
     static: bool
     stamps: list[int] = field(default_factory=list)
-    poses: list[_Pose] = field(default_factory=list)
+    poses: list[QuaternionPose] = field(default_factory=list)
 
-    def add(self, stamp: int, pose: _Pose) -> None:
-        if self.static or (self.stamps and stamp < self.stamps[-1] - REWIND):
-            self.stamps, self.poses = [], []
+    def add(self, stamp: int, pose: QuaternionPose) -> None:
+        """Insert a pose, in place of any with the same stamp, and forget those that are too old."""
+        time_restarted = bool(self.stamps) and stamp < self.stamps[-1] - REWIND
+        if self.static or time_restarted:
+            self.stamps = []
+            self.poses = []
+
         index = bisect_left(self.stamps, stamp)
-        replaced = slice(index, index + (self.stamps[index : index + 1] == [stamp]))
-        self.stamps[replaced], self.poses[replaced] = [stamp], [pose]
-        expired = bisect_left(self.stamps, self.stamps[-1] - _KEEP)
-        del self.stamps[:expired], self.poses[:expired]
+        if self._has_stamp_at(index, stamp):
+            self.poses[index] = pose
+        else:
+            self.stamps.insert(index, stamp)
+            self.poses.insert(index, pose)
 
-    def parent_from_child(self, stamp: int, *, mounting: bool) -> Transform:
-        index = 0 if self.static else bisect_left(self.stamps, stamp)
-        if self.static or self.stamps[index : index + 1] == [stamp]:
-            return _matrix(self.poses[index])
+        expired = bisect_left(self.stamps, self.stamps[-1] - _HISTORY)
+        del self.stamps[:expired]
+        del self.poses[:expired]
+
+    def parent_from_child(self, stamp: int, *, is_mounting: bool) -> Transform:
+        """Return the pose at a time. That of a mounting holds at any time if it is constant."""
+        if self.static:
+            return pose_matrix(self.poses[0])
+        index = bisect_left(self.stamps, stamp)
+        if self._has_stamp_at(index, stamp):
+            return pose_matrix(self.poses[index])
         if 0 < index < len(self.stamps):
-            before, after = self.stamps[index - 1 : index + 1]
+            before = self.stamps[index - 1]
+            after = self.stamps[index]
             if after - before <= _LONGEST_GAP:
                 fraction = (stamp - before) / (after - before)
-                return _matrix(_between(self.poses[index - 1], self.poses[index], fraction))
-        if mounting and self.poses[0] == self.poses[-1]:
-            return _matrix(self.poses[0])
-        pending = 0 < stamp - self.stamps[-1] <= _LONGEST_GAP
-        raise (TransformPendingError if pending else TransformError)(
-            f"/tf has no transform from {self.parent!r} to {self.child!r} at the images' time"
-        )
+                pose = pose_between(self.poses[index - 1], self.poses[index], fraction)
+                return pose_matrix(pose)
+        if is_mounting and self.poses[0] == self.poses[-1]:
+            return pose_matrix(self.poses[0])
+
+        problem = f"/tf has no transform from {self.parent!r} to {self.child!r} at the images' time"
+        if 0 < stamp - self.stamps[-1] <= _LONGEST_GAP:
+            raise TransformPendingError(problem)
+        raise TransformError(problem)
+
+    def _has_stamp_at(self, index: int, stamp: int) -> bool:
+        return index < len(self.stamps) and self.stamps[index] == stamp
 
 
 _Chain = list[tuple[_Link, bool]]
-"""Links from the bottom up, and whether each is a mounting."""
-_Route = tuple[Transform | None, _Chain, _Chain]
-"""The result if it is static, and the ways up from the source and from the target."""
+"""Successive links from the bottom up, each with whether it is a mounting."""
+
+
+class _Route(NamedTuple):
+    """The way between two frames, which leads over the lowest frame that both lie under."""
+
+    source_chain: _Chain
+    """The links from the source up to that common frame."""
+    target_chain: _Chain
+    """The links from the target up to that common frame."""
+    static_result: Transform | None
+    """The transform target_from_source, if all of the links are static."""
 
 
 class TransformTree:
+    """The frames of /tf and /tf_static, each with its recent poses in its parent."""
+
     def __init__(self) -> None:
         self._link_above: dict[str, _Link] = {}
         self._routes: dict[tuple[str, str, str], _Route] = {}
+        """The routes found so far, by target, source and vehicle."""
 
     def add(self, message: Any, *, static: bool) -> None:
-        """Take a geometry_msgs/TransformStamped."""
-        parent, child = message.header.frame_id.lstrip("/"), message.child_frame_id.lstrip("/")
-        t, q = message.transform.translation, message.transform.rotation
-        norm = math.hypot(q.x, q.y, q.z, q.w)
-        if not (math.isfinite(t.x + t.y + t.z) and abs(norm - 1) < 0.01):
-            raise InputError(f"TF from {parent!r} to {child!r} has a NaN or no unit quaternion")
-        pose = t.x, t.y, t.z, q.x / norm, q.y / norm, q.z / norm, q.w / norm
+        """Take a geometry_msgs/TransformStamped. One that cannot be used raises `InputError`."""
+        parent = message.header.frame_id.lstrip("/")
+        child = message.child_frame_id.lstrip("/")
+        pose = _read_pose(message.transform, parent, child)
+
         link = self._link_above.get(child)
-        if link is None or (link.parent, link.static) != (parent, static):
+        if link is None or link.parent != parent or link.static != static:
             if child in self.lineage(parent):
                 raise InputError(f"TF from {parent!r} to {child!r} closes a loop")
-            link = self._link_above[child] = _Link(parent, child, static)
+            link = _Link(parent, child, static)
+            self._link_above[child] = link
             self._routes.clear()
         if static:
-            self._routes.clear()
+            self._routes.clear()  # Their static results may hold the link's old pose.
         link.add(stamp_ns(message), pose)
 
     def lineage(self, frame: str) -> list[str]:
-        """The frame, its parent, and so on up to the root."""
+        """Return the frame, its parent, and so on up to the root."""
         frames = [frame]
         while link := self._link_above.get(frames[-1]):
             frames.append(link.parent)
         return frames
 
     def moves(self, frame: str) -> bool:
-        """Whether the frame's link to its parent comes on /tf."""
+        """Tell whether the frame's link to its parent comes on /tf, and not on /tf_static."""
         return frame in self._link_above and not self._link_above[frame].static
 
     def lookup(self, target: str, source: str, stamp: int, *, vehicle: str = "") -> Transform:
-        """target_from_source at that time.
+        """Return target_from_source at a time, or raise `TransformError`.
 
-        Links on /tf that do not move the `vehicle` are mountings. If constant, they always hold.
+        If a `vehicle` is named, links on /tf that do not move that frame are mountings. A mounting
+        that is constant holds at any time.
         """
-        key = target, source, vehicle
+        key = (target, source, vehicle)
         if key not in self._routes:
-            self._routes[key] = self._route(*key)
-        target_from_source, upward, downward = self._routes[key]
-        if target_from_source is not None:
-            return target_from_source
-        return _joined(upward, downward, stamp)
+            self._routes[key] = self._find_route(target, source, vehicle)
+        route = self._routes[key]
+        if route.static_result is not None:
+            return route.static_result
+        return _target_from_source(route.source_chain, route.target_chain, stamp)
 
-    def _route(self, target: str, source: str, vehicle: str) -> _Route:
-        above_target, above_source = self.lineage(target), self.lineage(source)
-        if above_target[-1] != above_source[-1]:
+    def _find_route(self, target: str, source: str, vehicle: str) -> _Route:
+        target_lineage = self.lineage(target)
+        source_lineage = self.lineage(source)
+        if target_lineage[-1] != source_lineage[-1]:
             raise TransformError(
                 f"TF does not connect {source!r} to {target!r}: publish that transform"
             )
-        moving = self.lineage(vehicle) if vehicle else above_target + above_source
-        upward, downward = (
-            [(self._link_above[frame], frame not in moving) for frame in own if frame not in other]
-            for own, other in ((above_source, above_target), (above_target, above_source))
-        )
-        static = all(link.static for link, _ in upward + downward)
-        return _joined(upward, downward, 0) if static else None, upward, downward
+        moving_frames = self.lineage(vehicle) if vehicle else target_lineage + source_lineage
+        source_chain = self._chain(source_lineage, target_lineage, moving_frames)
+        target_chain = self._chain(target_lineage, source_lineage, moving_frames)
+
+        static_result = None
+        if all(link.static for link, _ in source_chain + target_chain):
+            static_result = _target_from_source(source_chain, target_chain, stamp=0)
+        return _Route(source_chain, target_chain, static_result)
+
+    def _chain(
+        self, lineage: list[str], other_lineage: list[str], moving_frames: list[str]
+    ) -> _Chain:
+        """Return the links along a lineage, up to where it joins the other."""
+        chain = []
+        for frame in lineage:
+            if frame in other_lineage:
+                break
+            is_mounting = frame not in moving_frames
+            chain.append((self._link_above[frame], is_mounting))
+        return chain
 
 
-def _joined(upward: _Chain, downward: _Chain, stamp: int) -> Transform:
-    """Up from the source to the frame that it shares with the target, and down to that."""
+def _read_pose(transform: Any, parent: str, child: str) -> QuaternionPose:
+    """Read a geometry_msgs/Transform, and normalise its quaternion."""
+    t = transform.translation
+    q = transform.rotation
+    norm = math.hypot(q.x, q.y, q.z, q.w)
+    if not (math.isfinite(t.x + t.y + t.z) and abs(norm - 1) < _NORM_TOLERANCE):
+        raise InputError(f"TF from {parent!r} to {child!r} has a NaN or no unit quaternion")
+    return t.x, t.y, t.z, q.x / norm, q.y / norm, q.z / norm, q.w / norm
 
-    def top_from_bottom(chain: _Chain) -> Transform:
-        links = [link.parent_from_child(stamp, mounting=mounting) for link, mounting in chain]
-        return reduce(np.matmul, reversed(links)) if links else np.eye(4)
 
-    common_from_source = top_from_bottom(upward)
-    return (
-        inverse(top_from_bottom(downward)) @ common_from_source if downward else common_from_source
-    )
+def _target_from_source(source_chain: _Chain, target_chain: _Chain, stamp: int) -> Transform:
+    """Go up from the source to the frame that it shares with the target, and down to the target."""
+    common_from_source = _top_from_bottom(source_chain, stamp)
+    if not target_chain:
+        return common_from_source
+    common_from_target = _top_from_bottom(target_chain, stamp)
+    return inverse(common_from_target) @ common_from_source
+
+
+def _top_from_bottom(chain: _Chain, stamp: int) -> Transform:
+    """Multiply the poses of a chain's links at a time."""
+    if not chain:
+        return np.eye(4)
+    poses = [link.parent_from_child(stamp, is_mounting=is_mounting) for link, is_mounting in chain]
+    return reduce(np.matmul, reversed(poses))
