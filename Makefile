@@ -36,11 +36,12 @@ test: SELECTION := -m "not slow"
 test test-all: $(VENV)/has-package
 	$(MAKE) --jobs 2 lint $(MESSAGES)
 	OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
-		$(VENV)/bin/python -m pytest -p xdist -n 2 --dist loadfile $(SELECTION)
+		$(VENV)/bin/python -m pytest -p xdist -p timeout -n 2 --dist loadfile $(SELECTION)
 
 lint: $(PACKAGES)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/lint-imports --no-cache --no-logo
 	$(VENV)/bin/mypy
 
 $(VENV)/has-package: setup.cfg setup.py

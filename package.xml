@@ -2,7 +2,7 @@
 <package format="3">
   <name>bev_perception</name>
   <version>0.1.0</version>
-  <description>Camera-only 3D detection with velocities: BEVDet4D on the GPU, live or from a bag.</description>
+  <description>3D boxes with velocities, 6-DoF poses and 2D instances from cameras, live or from a bag.</description>
   <maintainer email="maintainers@example.invalid">bev_perception maintainers</maintainer>
   <license>Apache-2.0</license>
 

@@ -28,12 +28,21 @@ def _private_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 
+def lack_of_gpu(reason):
+    """Skip the test, or fail it on a machine that is meant to have a GPU."""
+    if os.environ.get("BEV_REQUIRE_GPU") == "1":
+        pytest.fail(f"BEV_REQUIRE_GPU is set, but {reason}", pytrace=False)
+    pytest.skip(reason)
+
+
 @pytest.fixture(scope="session")
 def gpu():
     try:
-        return pytest.importorskip("bev_perception.compute.gpu").CudaStream()
-    except PerceptionError as error:
-        pytest.skip(str(error))
+        from bev_perception.compute.gpu import CudaStream
+
+        return CudaStream()
+    except (ImportError, PerceptionError) as error:
+        lack_of_gpu(str(error))
 
 
 @pytest.fixture(scope="session", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
@@ -54,7 +63,7 @@ def engine(request):
     if request.param != "onnxruntime":
         gpu = request.getfixturevalue("gpu")
     if request.param == "torch" and not pytest.importorskip("torch").cuda.is_available():
-        pytest.skip("this PyTorch has no CUDA")
+        lack_of_gpu("this PyTorch has no CUDA")
     if request.param == "tensorrt" and not find_spec("tensorrt"):
         rtx_runs_here = gpu.architecture in ("sm_75", "sm_86", "sm_89", "sm_120", "sm_121")
         if not (find_spec("tensorrt_rtx") and rtx_runs_here):

@@ -15,6 +15,7 @@ from bev_perception.results.instances.outputs import InstanceOutputs, InstanceRe
 from bev_perception.seam.comparison import Comparison
 from bev_perception.seam.family import Family
 from bev_perception.seam.requests import BenchRequest, Case, ImportRequest
+from bev_perception.seam.scorer import Scorer
 from bev_perception.sensors.assembly.images import CameraImage, ImageAssembler
 from bev_perception.sensors.topics import CameraTopics
 
@@ -40,6 +41,11 @@ class InstancesFamily(Family[InstanceSettings, CameraImage, InstanceResult]):
         self, settings: InstanceSettings, cameras: Sequence[CameraTopics]
     ) -> InstanceOutputs:
         return InstanceOutputs(cameras, masks=read_config(ModelFolder(settings.model)).has_masks)
+
+    def scorer(self, settings: InstanceSettings) -> Scorer[InstanceResult]:
+        from bev_perception.evaluation.instances.scorer import InstanceScorer
+
+        return InstanceScorer(read_config(ModelFolder(settings.model)).classes)
 
     def recognises(self, keys: Collection[str]) -> bool:
         return any(key.startswith(("mask_head.", "roi_heads.")) for key in keys)

@@ -20,7 +20,7 @@ from bev_perception.sensors.decoding.encodings import (
     pixel_rows,
     within_limits,
 )
-from bev_perception.sensors.decoding.rvl import rvl_decoded
+from bev_perception.sensors.decoding.rvl import decode_rvl
 
 MILLIMETRES = 1000.0
 """The `units_per_metre` of depths in millimetres."""
@@ -111,7 +111,7 @@ class CompressedDepth:
         if self._is_png:
             values = cv2.imdecode(np.frombuffer(self.data, np.uint8), cv2.IMREAD_UNCHANGED)
         else:
-            values = rvl_decoded(self.data[_RVL_SIZE.size :], (height, width))
+            values = decode_rvl(self.data[_RVL_SIZE.size :], (height, width))
         if values is None:
             raise InputError(f"{self.source} sent a depth image that is not whole")
         if values.dtype != np.uint16 or values.ndim != 2:

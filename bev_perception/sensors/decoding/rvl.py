@@ -17,7 +17,7 @@ _MOST_NIBBLES = 11
 """The nibbles that a 32-bit number needs."""
 
 
-def rvl_decoded(data: bytes, shape: tuple[int, int]) -> Array | None:
+def decode_rvl(data: bytes, shape: tuple[int, int]) -> Array | None:
     """Return the 16-bit values [row, column] of an image, or None if the data is damaged."""
     numbers = _read_numbers(data)
     pixel_count = shape[0] * shape[1]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from bev_perception.errors import InputError
 from bev_perception.pvn3d.bench.table_scene import rendered, standing
 from bev_perception.sensors.assembly.rgbd import RgbdAssembler
-from bev_perception.sensors.decoding.rvl import rvl_decoded
+from bev_perception.sensors.decoding.rvl import decode_rvl
 from bev_perception.sensors.depth import depth_from_message
 from bev_perception.sensors.rgbd_settings import RgbdSettings
 from bev_perception.sensors.transforms import BODY_FROM_OPTICAL, level_pose, moved
@@ -134,9 +134,9 @@ def rvl(values):
 @given(randoms, st.sampled_from([0, 0.1, 0.9, 1]))
 def test_rvl(random, share):
     values = (random.integers(1, 1 << 16, (9, 14)) * (random.random((9, 14)) < share)).astype("u2")
-    np.testing.assert_array_equal(rvl_decoded(rvl(values)[8:], values.shape), values)
-    assert rvl_decoded(rvl(values)[8:], (10, 14)) is None
-    assert rvl_decoded(random.bytes(40), (900, 1400)) is None
+    np.testing.assert_array_equal(decode_rvl(rvl(values)[8:], values.shape), values)
+    assert decode_rvl(rvl(values)[8:], (10, 14)) is None
+    assert decode_rvl(random.bytes(40), (900, 1400)) is None
 
 
 METRES = np.where(KNOWN, MILLIMETRES / 1000, np.nan).astype(np.float32)

@@ -1,0 +1,1 @@
+"""Scores 2D boxes with the average precision of COCO."""
