@@ -45,6 +45,14 @@ def gpu():
         lack_of_gpu(str(error))
 
 
+@pytest.fixture(scope="session")
+def torch_gpu(gpu):
+    """The GPU, if PyTorch can use it too."""
+    if not pytest.importorskip("torch").cuda.is_available():
+        lack_of_gpu("this PyTorch has no CUDA")
+    return gpu
+
+
 @pytest.fixture(scope="session", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
 def device(request):
     """The GPU, or None."""
@@ -62,8 +70,8 @@ def device(request):
 def engine(request):
     if request.param != "onnxruntime":
         gpu = request.getfixturevalue("gpu")
-    if request.param == "torch" and not pytest.importorskip("torch").cuda.is_available():
-        lack_of_gpu("this PyTorch has no CUDA")
+    if request.param == "torch":
+        request.getfixturevalue("torch_gpu")
     if request.param == "tensorrt" and not find_spec("tensorrt"):
         rtx_runs_here = gpu.architecture in ("sm_75", "sm_86", "sm_89", "sm_120", "sm_121")
         if not (find_spec("tensorrt_rtx") and rtx_runs_here):
@@ -97,3 +105,38 @@ def small_model(made_once):
 def seeded_model(made_once):
     """Gives the folder imported from a golden case's checkpoint."""
     return lambda case: made_once(case.model_name, case.import_model)
+
+
+@pytest.fixture(scope="session")
+def ros():
+    """rclpy on loopback, in a domain of this process's own, with the shipped DDS profile."""
+    rclpy = pytest.importorskip("rclpy")
+    from bev_perception.ros.dds import profile_variables
+
+    os.environ.pop("ROS_STATIC_PEERS", None)
+    os.environ["ROS_DOMAIN_ID"] = str(20 + os.getpid() % 80)
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    if os.environ.get("ROS_DISTRO") == "humble":
+        os.environ["ROS_LOCALHOST_ONLY"] = "1"
+    with pytest.MonkeyPatch.context() as patch:  # The node must find the profile by itself.
+        for name, value in profile_variables(os.environ).items():
+            patch.setenv(name, value)
+        rclpy.init()
+        peer = rclpy.create_node("peer")
+    yield peer
+    rclpy.try_shutdown()
+
+
+@pytest.fixture
+def start_node(ros, tmp_path):
+    from test.ros.live import LiveNode
+
+    started = []
+
+    def start(*arguments, script="bevdet4d", **parameters):
+        started.append(LiveNode(tmp_path, script, arguments, parameters))
+        return started[-1]
+
+    yield start
+    for node in started:
+        node.close()
