@@ -1,4 +1,4 @@
-// FP16 storage without cuda_fp16.h, so that compiling needs NVRTC alone.
+// This type stores FP16 without cuda_fp16.h, so that compiling needs NVRTC alone.
 #pragma once
 
 struct Half {

@@ -1,4 +1,4 @@
-// The type of a program's feature maps.
+// `Real` is the type of a program's feature maps.
 #pragma once
 #include "half.cuh"
 
@@ -8,6 +8,7 @@ using Real = float;
 using Real = Half;
 #endif
 
+// Eight values are aligned together, so that they move 16 bytes at a time.
 struct alignas(16) Octet {
   Real values[8];
 };
