@@ -15,7 +15,7 @@ Outputs = TypeVar("Outputs")
 
 
 class Kind(Enum):
-    """Of a tensor. Structures and bytes count as the 32-bit words that they fill."""
+    """A tensor's element type. Structures and bytes count as the 32-bit words that they fill."""
 
     REAL = "real"
     """The program's type of feature maps."""
@@ -23,42 +23,57 @@ class Kind(Enum):
     INT = "int32"
 
 
-REAL, FLOAT, INT = Kind
+REAL = Kind.REAL
+FLOAT = Kind.FLOAT
+INT = Kind.INT
 
 
 class Contract(NamedTuple):
-    """After the program, the function takes its buffers or lists of them, and then its settings."""
+    """An operator's function, with the kinds of the tensors that it takes and gives."""
 
     function: Callable[..., Any]
+    """The function, which takes a program, then its buffers, and then its settings."""
     takes: Sequence[Kind | list[Kind]]
+    """The kind of each buffer parameter. A list stands for a parameter that is a list of them."""
     gives: Sequence[Kind]
+    """The kind of each buffer that is returned."""
 
     @property
     def name(self) -> str:
+        """The function's name in CamelCase, such as "TopK"."""
         return self.function.__name__.title().replace("_", "")
 
     @property
     def input_kinds(self) -> list[Kind]:
-        return _flat(self.takes)
+        """The kind of each input buffer, in one flat list."""
+        return _flattened(self.takes)
 
     @property
     def settings(self) -> list[inspect.Parameter]:
-        return list(inspect.signature(self.function).parameters.values())[1 + len(self.takes) :]
+        """The function's parameters that follow the program and the buffers."""
+        _program, *parameters = inspect.signature(self.function).parameters.values()
+        return parameters[len(self.takes) :]
 
     def add(
         self, program: Program, inputs: Sequence[Any], settings: Mapping[str, Any]
     ) -> list[Any]:
-        """From a flat list of inputs to one of outputs."""
-        rest = iter(inputs)
-        grouped = [
-            [next(rest) for _ in k] if isinstance(k, list) else next(rest) for k in self.takes
-        ]
-        return _flat([self.function(program, *grouped, **settings)])
+        """Add the operator to a program. Both its inputs and its outputs are flat lists."""
+        remaining = iter(inputs)
+        arguments = []
+        for taken in self.takes:
+            if isinstance(taken, list):
+                arguments.append([next(remaining) for _ in taken])
+            else:
+                arguments.append(next(remaining))
+        outputs = self.function(program, *arguments, **settings)
+        return _flattened([outputs])
 
 
 class Call(NamedTuple):
+    """One addition of an operator or a stage to a program."""
+
     callee: Any
-    """A `Contract`, or a `Stage`."""
+    """The operator's `Contract`, or the `Stage`."""
     inputs: list[Buffer]
     settings: dict[str, Any]
     outputs: list[Buffer]
@@ -69,7 +84,10 @@ _calls: ContextVar[list[Call] | None] = ContextVar("calls", default=None)
 
 @contextmanager
 def recorded_calls(calls: list[Call] | None) -> Iterator[None]:
-    """Append each operator and stage that this thread adds to any program."""
+    """Append to `calls` each operator and stage that this thread adds to any program.
+
+    Passing None suspends the recording instead.
+    """
     token = _calls.set(calls)
     try:
         yield
@@ -78,32 +96,43 @@ def recorded_calls(calls: list[Call] | None) -> Iterator[None]:
 
 
 def record(call: Call) -> None:
-    if (calls := _calls.get()) is not None:
+    """Append a call to the list of the enclosing `recorded_calls`, if there is one."""
+    calls = _calls.get()
+    if calls is not None:
         calls.append(call)
 
 
 def operator(
     takes: Sequence[Kind | list[Kind]], gives: Sequence[Kind]
 ) -> Callable[[Callable[Arguments, Outputs]], Callable[Arguments, Outputs]]:
-    """Gives the function a `contract`."""
+    """Declare a function an operator: it gets a `contract` attribute, and records its calls."""
 
     def decorate(function: Callable[Arguments, Outputs]) -> Callable[Arguments, Outputs]:
         contract = Contract(function, takes, gives)
 
         @wraps(function)
-        def add(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Outputs:
+        def add_and_record(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Outputs:
             with recorded_calls(None):  # The operators that it uses are part of it.
                 outputs = function(*arguments, **keywords)
-            _, *given = inspect.signature(function).bind(*arguments, **keywords).arguments.items()
-            inputs = _flat([value for _, value in given[: len(takes)]])
-            record(Call(contract, inputs, dict(given[len(takes) :]), _flat([outputs])))
+            bound = inspect.signature(function).bind(*arguments, **keywords)
+            _program, *named_arguments = bound.arguments.items()
+            buffers = [value for _, value in named_arguments[: len(takes)]]
+            settings = dict(named_arguments[len(takes) :])
+            record(Call(contract, _flattened(buffers), settings, _flattened([outputs])))
             return outputs
 
-        add.__dict__["contract"] = contract
-        return add
+        add_and_record.__dict__["contract"] = contract
+        return add_and_record
 
     return decorate
 
 
-def _flat(items: Sequence[Any]) -> list[Any]:
-    return [each for item in items for each in (item if isinstance(item, list | tuple) else [item])]
+def _flattened(items: Sequence[Any]) -> list[Any]:
+    """Return the items, with each list or tuple among them replaced by its elements."""
+    flat: list[Any] = []
+    for item in items:
+        if isinstance(item, list | tuple):
+            flat.extend(item)
+        else:
+            flat.append(item)
+    return flat

@@ -1,12 +1,23 @@
-"""Keeps the memory of one image for the next."""
+"""Settings of the C heap that keep the memory of one image for the next."""
 
 import ctypes
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# These two parameters of `mallopt` are numbered in glibc's malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+
+_MIB = 1 << 20
+_LARGEST_HEAP_BLOCK_BYTES = 32 * _MIB
+"""The size from which a block is mapped by itself, and so returned as soon as it is freed."""
+_KEPT_FREE_BYTES = 256 * _MIB
+"""The free memory that may lie at the top of the heap before it is returned."""
 
 
 def keep_freed_memory() -> None:
-    """glibc would hand it back, and faulting it in again takes as long as receiving the image."""
+    """Stop glibc from handing large freed blocks back to the system.
+
+    Faulting an image's memory in again takes as long as receiving the image.
+    """
     libc = ctypes.CDLL(None)
-    libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-    libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+    libc.mallopt(_M_MMAP_THRESHOLD, _LARGEST_HEAP_BLOCK_BYTES)
+    libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_FREE_BYTES)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from bev_perception.compute.compiler import PLUGINS, compile_kernels
-from bev_perception.ops.images.device_image import CONVERSIONS
+from bev_perception.sensors.image import CONVERSIONS
 
 LARGEST = {
     "align": {"PACK": 8, "PACKS": 32},

@@ -1,9 +1,4 @@
-"""Reads boxes out of CenterPoint's head maps.
-
-heatmap: [1, y, x, class] logits. regression: [1, y, x, 10], holding the offset in the cell (2), z,
-the log size (3), the sine and cosine of yaw, and the velocity (2). indices: [k], into the heatmap.
-Output: [k] of BOX. An index of -1, or a box beyond the limits, gives zeros with the label -1.
-"""
+"""The operator that reads boxes out of CenterPoint's head maps."""
 
 from math import ceil
 
@@ -24,25 +19,40 @@ BOX = np.dtype(
         ("label", np.int32),
     ]
 )
-"""`Box` of box.cuh."""
+"""The record of one 3D box, laid out as `Box` in box.cuh."""
+
+_THREADS = 64
+
+# These are the channels of the regression map.
+_OFFSET = slice(0, 2)
+_Z = 2
+_LOG_SIZE = slice(3, 6)
+_YAW_SINE = 6
+_YAW_COSINE = 7
+_VELOCITY = slice(8, None)
 
 
 def decode_numpy(
     heatmap: Array, regression: Array, indices: Array, origin: Array, cell: float, limits: Array
 ) -> Array:
+    """Compute `decode` on the CPU."""
     _, y, x, label = np.unravel_index(np.maximum(indices, 0), heatmap.shape)
-    values = regression[0, y, x]
+    regressed = regression[0, y, x]
+    place_in_cells = np.stack([x, y], axis=1) + regressed[:, _OFFSET]
+
     boxes = np.zeros(len(indices), BOX)
-    boxes["center"][:, :2] = (np.stack([x, y], axis=1) + values[:, :2]) * cell + origin
-    boxes["center"][:, 2] = values[:, 2]
+    boxes["center"][:, :2] = place_in_cells * cell + origin
+    boxes["center"][:, 2] = regressed[:, _Z]
     with np.errstate(over="ignore"):
-        boxes["size"] = np.exp(values[:, 3:6])
-    boxes["yaw"] = np.arctan2(values[:, 6], values[:, 7])
-    boxes["velocity"] = values[:, 8:]
+        boxes["size"] = np.exp(regressed[:, _LOG_SIZE])
+    boxes["yaw"] = np.arctan2(regressed[:, _YAW_SINE], regressed[:, _YAW_COSINE])
+    boxes["velocity"] = regressed[:, _VELOCITY]
     boxes["score"] = expit(heatmap[0, y, x, label])
-    within = (boxes["center"] >= limits[0]) & (boxes["center"] <= limits[1])
-    finite = np.isfinite(values).all(axis=1) & np.isfinite(boxes["size"]).all(axis=1)
-    valid = (indices >= 0) & within.all(axis=1) & finite
+
+    lowest, highest = limits
+    within_limits = (boxes["center"] >= lowest) & (boxes["center"] <= highest)
+    finite = np.isfinite(regressed).all(axis=1) & np.isfinite(boxes["size"]).all(axis=1)
+    valid = (indices >= 0) & within_limits.all(axis=1) & finite
     boxes[~valid] = 0
     boxes["label"] = np.where(valid, label, -1)
     return boxes
@@ -58,14 +68,29 @@ def decode(
     cell: float,
     limits: Array,
 ) -> Buffer:
-    """`origin` is the corner of cell 0, 0. `limits` are the lowest and highest centre, [2, 3]."""
+    """Read one box out of the head maps for each index.
+
+    heatmap: [1, y, x, class] logits.
+    regression: [1, y, x, 10], holding the offset in the cell (2), z, the log size (3), the sine
+    and cosine of yaw, and the velocity (2).
+    indices: [k], into the flattened heatmap.
+    origin: the corner of cell 0, 0.
+    cell: the length of a cell's side.
+    limits: [2, 3], the lowest and the highest centre.
+    Output: [k] of BOX. An index of -1, or a box that is beyond the limits or not finite, gives
+    zeros with the label -1.
+    """
     boxes = program.zeros(indices.shape, BOX)
-    corner, bounds = (program.constant(array.astype(np.float32)) for array in (origin, limits))
-    inputs = heatmap, regression, indices, corner, float(cell), bounds
+    origin_buffer = program.constant(origin.astype(np.float32))
+    limits_buffer = program.constant(limits.astype(np.float32))
+    inputs = heatmap, regression, indices, origin_buffer, float(cell), limits_buffer
     if not program.gpu:
         program.add_numpy(decode_numpy, *inputs, out=boxes)
         return boxes
-    count, (_, _, width, classes) = indices.shape[0], heatmap.shape
-    arguments = *inputs, count, width, classes, boxes
-    program.add(program.kernels("decode").step("decode", ceil(count / 64), 64, *arguments))
+
+    count = indices.shape[0]
+    _, _, width, classes = heatmap.shape
+    kernels = program.kernels("decode")
+    blocks = ceil(count / _THREADS)
+    program.add(kernels.step("decode", blocks, _THREADS, *inputs, count, width, classes, boxes))
     return boxes

@@ -1,9 +1,4 @@
-"""Lifts image features along their rays, and sums them in the cells of the BEV grid.
-
-depth_logits: [camera, row, column, bin]. context: [camera, row, column, channel].
-cell_from_frustum: [camera, 3, 4], taking (column * d, row * d, d, 1) at depth d to fractional cell
-indices x, y, z. Output: [1, y, x, channel].
-"""
+"""The operator that lifts image features along their rays, and sums them in the BEV grid."""
 
 from math import ceil, prod
 
@@ -22,13 +17,17 @@ _THREADS = 512
 def frustum_cells(
     cell_from_frustum: Array, rows: int, columns: int, depths: Array, cells: tuple[int, int]
 ) -> Array:
-    """The flat cell of every [camera, row, column, bin], or -1 outside the grid."""
-    row, column = np.indices((rows, columns, 1), np.float32)[:2]
-    m = np.moveaxis(cell_from_frustum, 0, -1)[..., None, None, None]
-    x, y, z = (m[:, 0] * column + m[:, 1] * row + m[:, 2]) * depths + m[:, 3]
+    """Return the flat cell of every [camera, row, column, bin], or -1 outside the grid."""
+    cells_x, cells_y = cells
+    row, column, _ = np.indices((rows, columns, 1), np.float32)
+    # With the shape [3, 4, camera, 1, 1, 1], it broadcasts over rows, columns and bins.
+    matrix = np.moveaxis(cell_from_frustum, 0, -1)[..., None, None, None]
+    ray = matrix[:, 0] * column + matrix[:, 1] * row + matrix[:, 2]
+    x, y, z = ray * depths + matrix[:, 3]
     # Training truncates toward zero, so index 0 reaches down to -1.
-    inside = (x > -1) & (x < cells[0]) & (y > -1) & (y < cells[1]) & (z > -1) & (z < 1)
-    return np.where(inside, np.trunc(y) * cells[0] + np.trunc(x), -1).astype(np.int32)
+    inside = (x > -1) & (x < cells_x) & (y > -1) & (y < cells_y) & (z > -1) & (z < 1)
+    flat_cell = np.trunc(y) * cells_x + np.trunc(x)
+    return np.where(inside, flat_cell, -1).astype(np.int32)
 
 
 def lift_pool_numpy(
@@ -38,15 +37,21 @@ def lift_pool_numpy(
     depths: Array,
     cells: tuple[int, int],
 ) -> Array:
+    """Compute `lift_pool` on the CPU, as one product with a sparse matrix."""
+    cells_x, cells_y = cells
     _, rows, columns, channels = context.shape
-    cell = frustum_cells(cell_from_frustum, rows, columns, depths, cells).ravel()
-    points = np.flatnonzero(cell >= 0)
-    weights = softmax(depth_logits, axis=-1).ravel()[points]
-    features = context.reshape(-1, channels)
-    splat = coo_matrix(
-        (weights, (cell[points], points // len(depths))), shape=(prod(cells), len(features))
-    )
-    return (splat @ features).reshape(1, cells[1], cells[0], channels)
+    pixel_features = context.reshape(-1, channels)
+
+    # A point is one pixel at the depth of one bin.
+    cell_of_point = frustum_cells(cell_from_frustum, rows, columns, depths, cells).ravel()
+    points_inside = np.flatnonzero(cell_of_point >= 0)
+    weights = softmax(depth_logits, axis=-1).ravel()[points_inside]
+    target_cells = cell_of_point[points_inside]
+    source_pixels = points_inside // len(depths)
+
+    shape = cells_x * cells_y, len(pixel_features)
+    cell_from_pixel = coo_matrix((weights, (target_cells, source_pixels)), shape=shape)
+    return (cell_from_pixel @ pixel_features).reshape(1, cells_y, cells_x, channels)
 
 
 @operator(takes=[REAL, REAL, FLOAT], gives=[REAL])
@@ -58,16 +63,32 @@ def lift_pool(
     depths: Array,
     cells: tuple[int, int],
 ) -> Buffer:
+    """Spread each pixel's features along its ray, by the softmax of depth, and sum them by cell.
+
+    depth_logits: [camera, row, column, bin].
+    context: [camera, row, column, channel], the features.
+    cell_from_frustum: [camera, 3, 4], taking (column * d, row * d, d, 1) at depth d to fractional
+    cell indices x, y, z.
+    depths: [bin], the depth of each bin.
+    cells: the size of the grid along x and y.
+    Output: [1, y, x, channel].
+    """
+    cells_x, cells_y = cells
     cameras, rows, columns, channels = context.shape
-    pooled = program.zeros((1, cells[1], cells[0], channels), program.feature_dtype)
-    inputs = depth_logits, context, cell_from_frustum, program.constant(depths.astype(np.float32))
+    pooled = program.zeros((1, cells_y, cells_x, channels), program.feature_dtype)
+    depths_buffer = program.constant(depths.astype(np.float32))
+    inputs = depth_logits, context, cell_from_frustum, depths_buffer
     if not program.gpu:
         program.add_numpy(lift_pool_numpy, *inputs, cells, out=pooled)
         return pooled
-    plugin = program.kernels("lift_pool", BINS=len(depths), CHANNELS=channels, ROWS=_ROWS_PER_BLOCK)
-    sums, count = program.zeros(pooled.shape, np.int64), prod(pooled.shape)
+
+    kernels = program.kernels(
+        "lift_pool", BINS=len(depths), CHANNELS=channels, ROWS=_ROWS_PER_BLOCK
+    )
+    sums = program.zeros(pooled.shape, np.int64)
     if cameras:
         blocks = columns, ceil(rows / _ROWS_PER_BLOCK), cameras
-        program.add(plugin.step("splat", blocks, _THREADS, *inputs, rows, *cells, sums))
-    program.add(plugin.step("collect", ceil(count / _THREADS), _THREADS, sums, count, pooled))
+        program.add(kernels.step("splat", blocks, _THREADS, *inputs, rows, cells_x, cells_y, sums))
+    count = prod(pooled.shape)
+    program.add(kernels.step("collect", ceil(count / _THREADS), _THREADS, sums, count, pooled))
     return pooled

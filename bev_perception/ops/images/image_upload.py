@@ -1,86 +1,111 @@
-"""Brings images to the GPU, decoding JPEGs there, and says where their pixels are."""
+"""The upload of a set of images to the GPU, where JPEGs are decoded."""
 
-from collections.abc import Mapping
-from concurrent.futures import Executor, wait
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor, Future, wait
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from bev_perception.compute.gpu import CudaStream
 from bev_perception.errors import ImageError, InputError, blamed_on
 from bev_perception.ops.images.crop import Crop
-from bev_perception.ops.images.device_image import DeviceImage, Format, spreads_over_cores
-from bev_perception.ops.images.jpeg_decoder import jpeg_decoder, parsed, target
+from bev_perception.ops.images.device_image import DeviceImage, Format, is_copied_on_all_cores
+from bev_perception.ops.images.jpeg_decoder import decoding_target, jpeg_decoder, parse_jpeg
 from bev_perception.ops.images.reprojection import Reprojection
 from bev_perception.sensors.image import CompressedImage, Image, StoredImage, stored
 
 
 class ImageUpload:
-    """Memory is allocated only when a camera's size, format or calibration changes."""
+    """One upload buffer: GPU memory for an image of each camera, and the stream that fills it.
+
+    Memory is allocated only when a camera's size, format or calibration changes.
+    """
 
     def __init__(self, gpu: CudaStream, threads: Executor) -> None:
-        self.gpu, self._threads = gpu, threads
-        self._slots: dict[tuple[int, bool], DeviceImage] = {}
-        """A camera that is only just like a trained one goes back and forth between two."""
+        self.gpu = gpu
+        self._threads = threads
+        self._device_images: dict[tuple[int, bool], DeviceImage] = {}
+        """The memory of each camera, by its index and whether its image is cropped.
+
+        A camera that is only just like a trained one goes back and forth between its two.
+        """
         self._jpeg_targets: WeakKeyDictionary[DeviceImage, Any] = WeakKeyDictionary()
         self._decoder = jpeg_decoder()
 
     def new_stream(self) -> "ImageUpload":
-        """Another, with its own memory and stream."""
+        """Create another upload buffer, with its own memory and stream."""
         return ImageUpload(self.gpu.new_stream(), self._threads)
 
-    def __call__(
-        self, cuts: Mapping[int, tuple[Image, Crop | Reprojection]]
-    ) -> dict[int, list[int]]:
-        """Return what `DeviceImage.source` says of each image."""
-        jpegs, copies, sources, slots = {}, {}, {}, {}
-        own: dict[int, StoredImage] = {}
+    def upload(self, cuts: Mapping[int, tuple[Image, Crop | Reprojection]]) -> dict[int, list[int]]:
+        """Bring each camera's image to the GPU, and return its fields from `DeviceImage.finish`."""
+        device_images: dict[int, DeviceImage] = {}
+        jpegs: dict[int, CompressedImage] = {}
+        for_this_thread: dict[int, StoredImage] = {}
+        background_copies: dict[int, Future[Sequence[int]]] = {}
+        fields: dict[int, list[int]] = {}
         try:
             for camera, (image, cut) in cuts.items():
-                slots[camera] = slot = self._slot(camera, image, cut)
+                device_image = self._device_image(camera, image, cut)
+                device_images[camera] = device_image
                 image = stored(image)
                 if isinstance(image, CompressedImage) and image.is_whole_jpeg:
                     jpegs[camera] = image
-                elif spreads_over_cores(image) or not own:  # One, while the threads wake up.
-                    own[camera] = image
+                elif is_copied_on_all_cores(image) or not for_this_thread:
+                    # This thread takes at least one image, while the others wake up.
+                    for_this_thread[camera] = image
                 else:
-                    _ = slot.staging  # Only this thread may allocate it.
-                    copies[camera] = self._threads.submit(slot.stage, image)
+                    background_copies[camera] = self._start_copy(image, device_image)
+
             if jpegs:
-                self._decode(jpegs, slots)
+                self._decode(jpegs, device_images)
             for camera in jpegs:
-                sources[camera] = slots[camera].source()
-            for camera, image in own.items():
+                fields[camera] = device_images[camera].finish()
+            for camera, image in for_this_thread.items():
                 with blamed_on(camera):
-                    sources[camera] = slots[camera].send(image)
-            for camera, copy in copies.items():
+                    fields[camera] = device_images[camera].copy_and_upload(image)
+            for camera, copy in background_copies.items():
                 with blamed_on(camera):
-                    sources[camera] = slots[camera].upload(copy.result())
+                    rgb_channels = copy.result()
+                    fields[camera] = device_images[camera].upload(rgb_channels)
         except InputError:
-            wait(copies.values())  # A straggler would write over the next frame.
+            wait(background_copies.values())  # A straggler would write over the next frame.
             self.gpu.wait()  # A broken GPU fails every decode, and must not pass for a bad image.
             raise
-        return sources
+        return fields
 
-    def _slot(self, camera: int, image: Image, cut: Crop | Reprojection) -> DeviceImage:
-        format, key = Format.of(image, cut), (camera, isinstance(cut, Crop))
-        if key not in self._slots or self._slots[key].format != format:
-            self._slots[key] = DeviceImage(self.gpu, format)
+    def _device_image(self, camera: int, image: Image, cut: Crop | Reprojection) -> DeviceImage:
+        """Return the camera's memory, ready for this image. A new format replaces it."""
+        format = Format.of(image, cut)
+        key = camera, isinstance(cut, Crop)
+        device_image = self._device_images.get(key)
+        if device_image is None or device_image.format != format:
+            device_image = DeviceImage(self.gpu, format)
+            self._device_images[key] = device_image
         if isinstance(cut, Reprojection):
-            self._slots[key].expect(cut)
-        return self._slots[key]
+            device_image.expect(cut)
+        return device_image
+
+    def _start_copy(self, image: StoredImage, device_image: DeviceImage) -> Future[Sequence[int]]:
+        """Have another thread copy an image to pinned memory."""
+        device_image.pinned_rows()  # Only this thread may allocate that memory.
+        return self._threads.submit(device_image.copy_to_pinned, image)
 
     def _decode(
-        self, jpegs: Mapping[int, CompressedImage], slots: Mapping[int, DeviceImage]
+        self, jpegs: Mapping[int, CompressedImage], device_images: Mapping[int, DeviceImage]
     ) -> None:
-        files, targets = [], []
+        """Decode the JPEGs as one batch, each into its camera's memory."""
+        files = []
+        targets = []
         for camera, image in jpegs.items():
             with blamed_on(camera):
-                files.append(parsed(image))
-            if (slot := slots[camera]) not in self._jpeg_targets:
-                self._jpeg_targets[slot] = target(slot.received)
-            targets.append(self._jpeg_targets[slot])
-        done = self._decoder(self.gpu, files, targets)
-        for (camera, image), decoded in zip(jpegs.items(), done, strict=True):
-            if not decoded:
+                files.append(parse_jpeg(image))
+            targets.append(self._jpeg_target(device_images[camera]))
+        successes = self._decoder.decode(self.gpu, files, targets)
+        for (camera, image), succeeded in zip(jpegs.items(), successes, strict=True):
+            if not succeeded:
                 fault = InputError(f"{image.source} sent a JPEG that cannot be decoded")
                 raise ImageError(camera, fault)
+
+    def _jpeg_target(self, device_image: DeviceImage) -> Any:
+        if device_image not in self._jpeg_targets:
+            self._jpeg_targets[device_image] = decoding_target(device_image.received)
+        return self._jpeg_targets[device_image]

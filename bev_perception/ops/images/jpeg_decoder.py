@@ -18,52 +18,64 @@ from bev_perception.sensors.settings import MAX_CAMERAS
 with extras.installed_by(extras.CUDA):
     from nvidia import nvimgcodec
 
-_WITH_JPEG_ENGINES = "sm_80", "sm_90"
-"""Their decoding needs no CPU, so that further threads only have to be woken."""
+_WITH_JPEG_HARDWARE = "sm_80", "sm_90"
+"""The architectures that decode without the CPU, where further threads only have to be woken."""
+_THREAD_FOR_EACH_CORE = 0
+"""The number of threads that asks nvImageCodec for one on each core."""
+_WARM_UP_SHAPE = 64, 64, 3
 
 
-def parsed(image: CompressedImage) -> Any:
+def parse_jpeg(image: CompressedImage) -> Any:
+    """Read a JPEG's header, check its size, and return the file in the decoder's form."""
     try:
-        stream = nvimgcodec.CodeStream(image.data)
-        size = stream.width, stream.height
+        file = nvimgcodec.CodeStream(image.data)
+        size = file.width, file.height
     except RuntimeError as error:
         raise InputError(f"{image.source} sent a JPEG with a damaged header") from error
     require_size(image.source, size, image.size)
-    return stream
+    return file
 
 
-def target(pixels: DeviceArray) -> Any:
+def decoding_target(pixels: DeviceArray) -> Any:
+    """Return device memory in the form that the decoder can write to."""
     return nvimgcodec.as_image(pixels, cuda_stream=pixels.gpu.stream_handle)
 
 
 class JpegDecoder:
-    """It starts on a thread, while the networks load."""
+    """A decoder of JPEGs on the GPU. It warms up on a thread, while the networks load."""
 
     def __init__(self) -> None:
-        gpu, self._lock = CudaStream(), threading.Lock()
-        threads = int(gpu.architecture in _WITH_JPEG_ENGINES)  # 0 is one for each core.
+        gpu = CudaStream()
+        threads = 1 if gpu.architecture in _WITH_JPEG_HARDWARE else _THREAD_FOR_EACH_CORE
         self._decoder = nvimgcodec.Decoder(device_id=0, max_num_cpu_threads=threads)
         # The calibration describes the pixels as they are stored.
         self._options = nvimgcodec.DecodeParams(apply_exif_orientation=False)
-        ThreadPoolExecutor(1).submit(self._start, gpu)
+        self._decoding = threading.Lock()
+        ThreadPoolExecutor(1).submit(self._decode_blank_images, gpu)
 
-    def __call__(self, gpu: CudaStream, files: Sequence[Any], targets: Sequence[Any]) -> list[bool]:
-        """From what is `parsed` into each `target`. Returns which could be decoded."""
-        with self._lock:
+    def decode(self, gpu: CudaStream, files: Sequence[Any], targets: Sequence[Any]) -> list[bool]:
+        """Decode each parsed file into its `decoding_target`, and return which ones succeeded."""
+        with self._decoding:
             results = self._decoder.decode(
                 files, images=targets, params=self._options, cuda_stream=gpu.stream_handle
             )
         return [result is not None for result in results]
 
-    def _start(self, gpu: CudaStream) -> None:
+    def _decode_blank_images(self, gpu: CudaStream) -> None:
         gpu.activate()
-        file = cv2.imencode(".jpg", np.zeros(shape := (64, 64, 3), np.uint8))[1].tobytes()
+        _, encoded = cv2.imencode(".jpg", np.zeros(_WARM_UP_SHAPE, np.uint8))
+        jpeg = encoded.tobytes()
         with CAPTURING:
-            images = [gpu.zeros(shape, np.uint8) for _ in range(MAX_CAMERAS)]
-            # The first batch caps what the JPEG engines ever take. A lone image has its own start.
-            for batch in images, images[:1]:
-                self(gpu, [nvimgcodec.CodeStream(file) for _ in batch], [*map(target, batch)])
+            images = [gpu.zeros(_WARM_UP_SHAPE, np.uint8) for _ in range(MAX_CAMERAS)]
+            # The first batch caps what the hardware ever takes. A lone image has its own start.
+            for batch in (images, images[:1]):
+                files = [nvimgcodec.CodeStream(jpeg) for _ in batch]
+                targets = [decoding_target(image) for image in batch]
+                self.decode(gpu, files, targets)
             gpu.wait()
 
 
-jpeg_decoder = cache(JpegDecoder)
+@cache
+def jpeg_decoder() -> JpegDecoder:
+    """Return the process's decoder. The first call creates it."""
+    return JpegDecoder()

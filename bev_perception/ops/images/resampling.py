@@ -1,4 +1,7 @@
-"""Chains of bilinear resizes along one axis, as one matrix with a narrow band."""
+"""Chains of bilinear resizes along one axis, as one matrix with a narrow band.
+
+A *line* is a row or a column, whichever that axis counts.
+"""
 
 import numpy as np
 
@@ -6,25 +9,37 @@ from bev_perception.arrays import Array
 
 
 def bilinear_lines(old: int, new: int) -> tuple[Array, Array, Array]:
-    """PyTorch's, without aligned corners: each output's two lines, and the second's share."""
-    scale = np.float32(old) / np.float32(new)
-    share, first = np.modf(
-        np.maximum((float(scale) * (np.arange(new) + 0.5) - 0.5).astype("f4"), 0)
-    )
-    return first.astype(int), np.minimum(first.astype(int) + 1, old - 1), share
+    """Return the two source lines of each new line, and the second one's share of the weight.
+
+    This is PyTorch's resize from `old` to `new` lines, without aligned corners.
+    """
+    scale = float(np.float32(old) / np.float32(new))
+    place = (scale * (np.arange(new) + 0.5) - 0.5).astype(np.float32)
+    share, whole_part = np.modf(np.maximum(place, 0))
+    first = whole_part.astype(int)
+    second = np.minimum(first + 1, old - 1)
+    return first, second, share
 
 
 def resized(matrix: Array, new: int) -> Array:
-    """The matrix [line, source line] followed by a resize to `new` lines."""
+    """Return the matrix that applies `matrix`, [line, source line], and resizes to `new` lines."""
     first, second, share = bilinear_lines(len(matrix), new)
     return matrix[first] * (1 - share[:, None]) + matrix[second] * share[:, None]
 
 
 def band(matrix: Array, least: int = 1) -> Array:
-    """[line, 1 + tap]: the first source line, and the weights from there. They may pass the end."""
+    """Return the band of a matrix that is not zero, as [line, 1 + tap] with at least `least` taps.
+
+    Each line holds its first source line, and then the weights from there on. Taps may pass the
+    last source line, and are zero there.
+    """
     used = matrix != 0
-    first, end = used.argmax(axis=1), used.shape[1] - used[:, ::-1].argmax(axis=1)
+    source_lines = used.shape[1]
+    first = used.argmax(axis=1)
+    end = source_lines - used[:, ::-1].argmax(axis=1)
     taps = max(int((end - first).max()), least)
-    places = first[:, None] + np.arange(taps)
-    weights = np.take_along_axis(np.pad(matrix, ((0, 0), (0, taps))), places, axis=1)
+
+    padded = np.pad(matrix, ((0, 0), (0, taps)))
+    tapped_lines = first[:, None] + np.arange(taps)
+    weights = np.take_along_axis(padded, tapped_lines, axis=1)
     return np.column_stack([first, weights]).astype(np.float32)
