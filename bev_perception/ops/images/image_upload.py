@@ -6,7 +6,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from bev_perception.compute.gpu import CudaStream
-from bev_perception.errors import ImageError, InputError, blamed_on
+from bev_perception.errors import GpuError, ImageError, InputError, blamed_on
 from bev_perception.ops.images.crop import Crop
 from bev_perception.ops.images.device_image import DeviceImage, Format, is_copied_on_all_cores
 from bev_perception.ops.images.jpeg_decoder import decoding_target, jpeg_decoder, parse_jpeg
@@ -70,6 +70,9 @@ class ImageUpload:
             wait(background_copies.values())  # A straggler would write over the next frame.
             self.gpu.wait()  # A broken GPU fails every decode, and must not pass for a bad image.
             raise
+        except GpuError:
+            wait(background_copies.values())  # If only the JPEG decoder failed, frames may follow.
+            raise
         return fields
 
     def _device_image(self, camera: int, image: Image, cut: Crop | Reprojection) -> DeviceImage:
@@ -93,6 +96,7 @@ class ImageUpload:
         self, jpegs: Mapping[int, CompressedImage], device_images: Mapping[int, DeviceImage]
     ) -> None:
         """Decode the JPEGs as one batch, each into its camera's memory."""
+        self._decoder.require_ready()
         files = []
         targets = []
         for camera, image in jpegs.items():

@@ -1,8 +1,8 @@
 """The process's one nvImageCodec decoder, since each takes most of a second to start."""
 
+import logging
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
@@ -11,12 +11,14 @@ import numpy as np
 
 from bev_perception import extras
 from bev_perception.compute.gpu import CAPTURING, CudaStream, DeviceArray
-from bev_perception.errors import InputError
+from bev_perception.errors import GpuError, InputError
 from bev_perception.sensors.image import CompressedImage, require_size
 from bev_perception.sensors.settings import MAX_CAMERAS
 
 with extras.installed_by(extras.CUDA):
     from nvidia import nvimgcodec
+
+logger = logging.getLogger(__name__)
 
 _WITH_JPEG_HARDWARE = "sm_80", "sm_90"
 """The architectures that decode without the CPU, where further threads only have to be woken."""
@@ -51,7 +53,20 @@ class JpegDecoder:
         # The calibration describes the pixels as they are stored.
         self._options = nvimgcodec.DecodeParams(apply_exif_orientation=False)
         self._decoding = threading.Lock()
-        ThreadPoolExecutor(1).submit(self._decode_blank_images, gpu)
+        self._warm_up_ended = threading.Event()
+        self._warm_up_error: Exception | None = None
+        threading.Thread(target=self._warm_up, args=(gpu,), name="jpeg-warm-up").start()
+
+    def require_ready(self) -> None:
+        """Wait for the warm-up to end, and raise GpuError if it failed.
+
+        Call this before parsing or decoding a JPEG, so that a broken decoder does not pass for a
+        bad image. The warm-up needs CAPTURING, so the caller must not be a step of a program.
+        """
+        if not self._warm_up_ended.is_set():  # Unlike `wait`, this takes no lock.
+            self._warm_up_ended.wait()
+        if self._warm_up_error is not None:
+            raise GpuError(_failure_message(self._warm_up_error)) from self._warm_up_error
 
     def decode(self, gpu: CudaStream, files: Sequence[Any], targets: Sequence[Any]) -> list[bool]:
         """Decode each parsed file into its `decoding_target`, and return which ones succeeded."""
@@ -61,18 +76,38 @@ class JpegDecoder:
             )
         return [result is not None for result in results]
 
+    def _warm_up(self, gpu: CudaStream) -> None:
+        """Start the decoder. Log any failure at once, and keep it for `require_ready`."""
+        try:
+            self._decode_blank_images(gpu)
+        except Exception as error:
+            self._warm_up_error = error
+            logger.error("%s", _failure_message(error))
+        finally:
+            self._warm_up_ended.set()
+
     def _decode_blank_images(self, gpu: CudaStream) -> None:
         gpu.activate()
         _, encoded = cv2.imencode(".jpg", np.zeros(_WARM_UP_SHAPE, np.uint8))
         jpeg = encoded.tobytes()
+        successes = []
         with CAPTURING:
             images = [gpu.zeros(_WARM_UP_SHAPE, np.uint8) for _ in range(MAX_CAMERAS)]
             # The first batch caps what the hardware ever takes. A lone image has its own start.
             for batch in (images, images[:1]):
                 files = [nvimgcodec.CodeStream(jpeg) for _ in batch]
                 targets = [decoding_target(image) for image in batch]
-                self.decode(gpu, files, targets)
+                successes += self.decode(gpu, files, targets)
             gpu.wait()
+        if not all(successes):
+            raise GpuError("nvImageCodec could not decode a valid test image")
+
+
+def _failure_message(cause: Exception) -> str:
+    return (
+        f"the GPU's JPEG decoder failed to start ({type(cause).__name__}: {cause}): "
+        "send raw images, which do not need it"
+    )
 
 
 @cache
