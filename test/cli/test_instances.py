@@ -1,6 +1,7 @@
 """replay, build and bench with the 2D models."""
 
 import json
+import shutil
 
 import cv2
 import numpy as np
@@ -12,10 +13,12 @@ from bev_perception.benchmark.stand_ins import jpeg, texture
 from bev_perception.instances.detector import InstanceDetector
 from bev_perception.output_files import require_replaceable
 from bev_perception.results.jsonl import results_file
+from bev_perception.ros.parameter_file import read_parameters
 from bev_perception.sensors.image import RawImage
 from test.command import bev_perception, in_this_process
 from test.drives import MS, START, compressed_image, raw_image
 from test.instances.classifiers import write_classifier
+from test.instances.labelled import labelled_bag
 from test.small_models import INSTANCE_CONFIGS
 
 PIXELS = [texture((160, 90), seed) for seed in range(4)]
@@ -88,10 +91,9 @@ def test_the_base_install_is_enough(bag, small_model):
     assert len(result.stdout.splitlines()) == 6, result.stderr
 
 
-def test_build_bench_and_eval(bag, small_model, engine, tmp_path):
+def test_build_and_bench(bag, small_model, engine, tmp_path):
     model = "--model", small_model("solov2"), "--engine", engine
     assert in_this_process("build", *model[1:], "--size", "320x200").exit_code == 0
-    assert "no metrics" in str(in_this_process("eval", bag, *model, "--out", tmp_path).exception)
     result = in_this_process(
         "bench", *model, "--bag", bag, "--seconds", 0, "--no-interfaces", "--json", tmp_path / "b"
     )
@@ -99,3 +101,39 @@ def test_build_bench_and_eval(bag, small_model, engine, tmp_path):
     cases = json.loads((tmp_path / "b").read_text())["cases"]
     assert [len(case["instances"]) for case in cases] == [1, 6]
     assert min(case["agreement"] for case in cases) > 0.6
+
+
+def test_eval_scores_the_boxes_and_resumes(bag, small_model, engine, tmp_path, caplog):
+    caplog.set_level("INFO")
+    model = small_model("faster_rcnn")
+    options = "--model", model, "--engine", engine, "--out", tmp_path / "scores"
+    refusal = in_this_process("eval", bag, *options).exception
+    assert "record /ground_truth/arm/detections or /ground_truth/front/detections" in str(refusal)
+
+    labelled = labelled_bag(tmp_path / "labelled", model, engine)
+    for _ in range(2):
+        result = in_this_process("eval", labelled, *options)
+        assert "Unpaired, and not scored: 1 images" in result.stdout, result.exception
+        metrics = json.loads((tmp_path / "scores/metrics.json").read_text())
+        assert (metrics["frames"], metrics["mAP"] > 0.98) == (2, True)
+    assert "Resuming: 1 of 1" in caplog.text
+
+    shifted = labelled_bag(tmp_path / "shifted", model, engine, shift=3)
+    baseline = shutil.copy(tmp_path / "scores/metrics.json", tmp_path)
+    result = in_this_process("eval", shifted, *options, "--baseline", baseline)
+    assert (result.exit_code, "mAP75 went from" in result.output) == (3, True)
+
+
+def test_doctor_describes_each_camera_and_names_one_that_fails(bag, small_model, engine, tmp_path):
+    options = "--model", small_model("solov2"), "--engine", engine
+    result = in_this_process("doctor", bag, *options, "-o", tmp_path / "robot.yaml")
+    assert "ok   /arm/image/compressed: 96x128" in result.stdout, result.exception
+    parameters = read_parameters(tmp_path / "robot.yaml", "instances")
+    assert sorted(parameters["image_topics"]) == ["/arm/image/compressed", "/front/image_raw"]
+
+    entries = [
+        (START, "/front/image_raw", raw_image(PIXELS[0], "rgb8")),
+        (START, "/arm/image/compressed", compressed_image(jpeg(PIXELS[0])[:900])),
+    ]
+    result = in_this_process("doctor", write_bag(tmp_path / "broken", entries), *options)
+    assert (result.exit_code, "FAIL /arm/image/compressed" in result.stdout) == (1, True)

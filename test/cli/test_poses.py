@@ -1,6 +1,7 @@
 """replay, eval, build and bench with a pose model, whose network gives noisy true votes."""
 
 import json
+import re
 
 import cv2
 import numpy as np
@@ -11,22 +12,18 @@ from bev_perception.bags.reader import Bag
 from bev_perception.bags.writer import write_bag
 from bev_perception.evaluation.poses.scores import PoseScores
 from bev_perception.evaluation.report import require_report_replaceable
-from bev_perception.messages.sensors import tf, transform
-from bev_perception.messages.typestore import blank
 from bev_perception.output_files import require_replaceable
 from bev_perception.pvn3d import pipeline
-from bev_perception.pvn3d.bench.table_scene import rendered
 from bev_perception.results.jsonl import results_file
-from bev_perception.results.poses.messages import pose_array, read_pose_array
-from bev_perception.results.poses.poses import Pose, Poses
+from bev_perception.results.poses.messages import read_pose_array
+from bev_perception.results.poses.poses import Pose
+from bev_perception.ros.parameter_file import read_parameters
 from bev_perception.sensors.transforms import level_pose
+from test.cli.pose_inputs import FRAME, STAMPS, TRUTH, bop_folder, pose_bag
 from test.command import bev_perception, in_this_process
-from test.pvn3d.scenes import Oracle, assert_found, camera_messages, png
+from test.pvn3d.scenes import Oracle, assert_found, camera_messages
 from test.small_models import OBJECTS, box_surface
 
-TRUTH = Oracle.truth
-FRAME = rendered(TRUTH, (212, 120))
-STAMPS = [10**18 + index * 100_000_000 for index in range(4)]
 NAMES = {each.name: each for each in OBJECTS}
 
 
@@ -39,37 +36,6 @@ def run(monkeypatch, small_model, engine):
         return in_this_process(*arguments)
 
     return command
-
-
-def pose_bag(path, kind, truth=TRUTH):
-    """Its truth is in another frame."""
-    world_from_camera = level_pose(1, (2, 3, 4))
-    entries = [(STAMPS[0], "/tf_static", tf(transform(0, "world", "camera", world_from_camera)))]
-    for stamp in STAMPS:
-        entries += [(stamp, *each) for each in camera_messages(FRAME, stamp, kind)]
-        poses = Poses(stamp + 9, "world", [pose.seen_from(world_from_camera) for pose in truth])
-        entries.append((stamp, "/ground_truth/detections", pose_array(poses, blank)))
-    return write_bag(path, entries)
-
-
-def bop_folder(root):
-    scene = root / "test/000048"
-    for name, data in (("rgb", FRAME.colour.pixels[..., ::-1]), ("depth", 10 * FRAME.depth.values)):
-        (scene / name).mkdir(parents=True)
-        for image in (1, 20):
-            (scene / f"{name}/{image:06}.png").write_bytes(png(data))
-    placed = [
-        {
-            "obj_id": id,
-            "cam_R_m2c": pose.frame_from_object[:3, :3].ravel().tolist(),
-            "cam_t_m2c": (1000 * pose.frame_from_object[:3, 3]).tolist(),
-        }
-        for id, pose in enumerate(TRUTH, 1)
-    ]
-    camera = {"cam_K": FRAME.intrinsics.ravel().tolist(), "depth_scale": 0.1, "mode": 0}
-    for name, entry in (("camera", camera), ("gt", placed)):
-        (scene / f"scene_{name}.json").write_text(json.dumps({"20": entry, "1": entry}))
-    return root
 
 
 def read_poses(line):
@@ -176,3 +142,32 @@ def test_bench_agrees_with_its_baseline(run, tmp_path):
     cases = json.loads((tmp_path / "b.json").read_text())["cases"]
     assert [case["agreement"] for case in cases[:4]] == [1] * 4
     assert cases[0]["name"] == "pvn3d-ycb, 640x480 images, 3 poses"
+
+
+def test_eval_resumes_until_an_image_of_a_data_set_changes(run, tmp_path, caplog):
+    caplog.set_level("INFO")
+    inputs = pose_bag(tmp_path / "bag", "raw"), bop_folder(tmp_path / "bop")
+    metrics = []
+    for finished_before in (0, 2, 1):
+        caplog.clear()
+        assert run("eval", *inputs, "--out", tmp_path / "scores").exit_code == 0
+        assert (
+            re.findall(r"Resuming: (\d)", caplog.text) == [str(finished_before)][:finished_before]
+        )
+        metrics.append((tmp_path / "scores/metrics.json").read_text())
+        if finished_before:
+            (tmp_path / "bop/test/000048/depth/000020.png").touch()
+    assert metrics[0] == metrics[1] == metrics[2]
+
+
+@pytest.mark.parametrize("kind", ["cloud", "compressed"])
+def test_doctor_writes_parameters_that_replay_takes(run, tmp_path, kind):
+    bag = pose_bag(tmp_path / "bag", kind)
+    result = run("doctor", bag, "-o", tmp_path / "robot.yaml")
+    assert result.exit_code == 0, result.exception
+    assert result.stdout.count(": 212x120 at 10.0 Hz") == (1 if kind == "cloud" else 2)
+    assert "pvn3d.launch.py" in result.stdout
+    parameters = read_parameters(tmp_path / "robot.yaml", "pvn3d")
+    assert ("cloud_topic" if kind == "cloud" else "depth_topic") in parameters
+    replayed = in_this_process("replay", bag, "--params", tmp_path / "robot.yaml")
+    assert_found(list(read_poses(replayed.stdout.splitlines()[-1])), TRUTH)

@@ -15,7 +15,9 @@ from bev_perception.engines.onnxruntime_engine import OnnxRuntimeEngine
 from bev_perception.evaluation import job as scoring
 from bev_perception.evaluation.fleet import ThisProcess, score_fleet
 from bev_perception.evaluation.job import Job
-from test.command import bev_perception
+from test.cli.pose_inputs import pose_bag
+from test.command import bev_perception, in_this_process
+from test.instances.labelled import labelled_bag
 from test.replaying import BEVDET
 from test.simulated import simulated_bag
 
@@ -156,3 +158,17 @@ def test_ray_gives_the_same_result_though_a_worker_is_killed(
         assert run.result() == in_one_process
     options = "--model", "demo", "--engine", "onnxruntime", "--ray-address", cluster
     assert "Resuming: 3 of 4" in bev_perception("eval", *bags, "--out", tmp_path, *options).stderr
+
+
+def test_ray_scores_poses_and_instances_too(cluster, small_model, tmp_path):
+    inputs = {
+        "ycb": pose_bag(tmp_path / "poses", "raw"),
+        "faster_rcnn": labelled_bag(tmp_path / "images", small_model("faster_rcnn")),
+    }
+    for name, bag in inputs.items():
+        command = "eval", bag, "--model", small_model(name), "--engine", "onnxruntime", "--out"
+        assert in_this_process(*command, tmp_path / "here").exit_code == 0
+        result = bev_perception(*command, tmp_path / "there", "--ray-address", cluster)
+        assert result.returncode == 0, result.stderr
+        here, there = (tmp_path / folder / "metrics.json" for folder in ("here", "there"))
+        assert there.read_text() == here.read_text()

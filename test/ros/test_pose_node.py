@@ -1,5 +1,7 @@
 """The pose node in a process of its own, over DDS."""
 
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,9 @@ from bev_perception.messages.kinds import DETECTION_ARRAY, TF
 from bev_perception.messages.markers import MARKER_ARRAY
 from bev_perception.pvn3d.bench.table_scene import rendered
 from bev_perception.results.poses.messages import read_pose_array
+from bev_perception.ros.parameter_file import read_parameters
 from bev_perception.sensors.stamps import SECOND, stamp_ns
+from test.command import bev_perception
 from test.drives import Drive
 from test.pvn3d.scenes import Oracle, assert_found, camera_messages, cloud_message, points_of
 from test.small_models import OBJECTS
@@ -22,9 +26,9 @@ IMAGES = {"image_topic": "/rgb/image", "depth_topic": "/depth/image"}
 
 
 def answer(node, heard, messages):
-    count = len(heard)
+    before = len(heard)
     node.play(messages)
-    node.wait_until(lambda: len(heard) > count, 30)
+    node.wait_until(lambda: len(heard) > before, 30)
     return heard[-1]
 
 
@@ -80,3 +84,19 @@ def test_the_whole_seeded_network_runs_beside_the_box_node(start_node, small_mod
     boxes.wait_until(lambda: boxes.received["/bevdet4d/detections"])
     assert len(heard) == len(driving) // 10 > 2
     assert all(f"Using {engine}" in node.log for node in (boxes, poses))
+
+
+def test_the_doctor_finds_a_live_cloud(start_node, small_model, tmp_path):
+    model = small_model("ycb")
+    node = start_node(script=ORACLE, model=str(model), engine="onnxruntime")
+    small = rendered(Oracle.truth, (160, 120))
+    node.connect(camera_messages(small, SECOND, "cloud"))
+    options = "--live", "--seconds", 2, "--model", model, "--engine", "onnxruntime"
+    with ThreadPoolExecutor(1) as thread:
+        doctor = thread.submit(bev_perception, "doctor", *options, "-o", tmp_path / "robot.yaml")
+        stamps = count(SECOND, SECOND // 2)
+        while not doctor.done():
+            node.play(camera_messages(small, next(stamps), "cloud"), pause=0.5)
+    result = doctor.result()
+    assert "ok   /camera/points: 160x120" in result.stdout, result.stdout + result.stderr
+    assert read_parameters(tmp_path / "robot.yaml", "pvn3d")["cloud_topic"] == "/camera/points"

@@ -5,6 +5,7 @@ import pytest
 from rosbags.interfaces import QosDurability
 
 from bev_perception.bags.reader import Bag
+from bev_perception.evaluation.boxes.metrics import WORSE
 from test.command import bev_perception
 from test.datasets.nuscenes.release import write_release
 
@@ -69,6 +70,11 @@ def test_keyframes_alone_a_split_without_labels_and_mistakes(release, tmp_path):
     assert result.returncode == 0, result.stderr
     results = json.loads((tmp_path / "submission.json").read_text())["results"]
     assert [len(boxes) > 5 for boxes in results.values()] == [True] * 5
+    baseline = tmp_path / "earlier.json"
+    baseline.write_text(json.dumps(dict.fromkeys(WORSE, 0.5)))
+    options = "--model", "demo", "--out", tmp_path, "--baseline", baseline
+    gated = bev_perception("eval", tmp_path / "bags/scene-0103", *options)
+    assert (gated.returncode, "the bags have no labels" in gated.stderr) == (1, True)
 
     next(root.glob("samples/CAM_BACK/*")).unlink()
     result = bev_perception("convert", root, "-o", tmp_path / "others")
