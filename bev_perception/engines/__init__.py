@@ -1,1 +1,1 @@
-"""Reads a model folder, and runs its stages."""
+"""The model folder, and the engines that run its stages."""

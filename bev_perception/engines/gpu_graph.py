@@ -1,4 +1,4 @@
-"""The graph that both GPU engines run: a stage with the batch and precision of its buffers."""
+"""The graph that both GPU engines run: a stage with the sizes and precision of its buffers."""
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -15,72 +15,95 @@ from bev_perception.errors import PerceptionError
 
 
 class Layout(NamedTuple):
+    """The sizes and the precision at which a stage is to run."""
+
     batch: int
     half: bool = True
+    """Whether feature maps are in FP16, rather than FP32."""
     shapes: tuple[tuple[str, tuple[int, ...]], ...] = ()
-    """Of the inputs. By default, those of the signature."""
+    """Each input's name and its shape without the batch axis. The default is the signature's."""
 
     @classmethod
     def of(cls, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]) -> "Layout":
-        buffer, shapes = next(iter(outputs.values())), ((n, b.shape[1:]) for n, b in inputs.items())
-        return cls(buffer.shape[0], buffer.dtype == np.float16, tuple(shapes))
+        """Return the layout of the buffers that a stage is bound to."""
+        output = next(iter(outputs.values()))
+        shapes = tuple((name, buffer.shape[1:]) for name, buffer in inputs.items())
+        return cls(batch=output.shape[0], half=output.dtype == np.float16, shapes=shapes)
 
 
 def gpu_graph(stage: Stage, layout: Layout) -> onnx.ModelProto:
+    """Load a stage's ONNX file, and give it the sizes and the precision of the layout."""
     try:
         model = onnx.load(stage.onnx_path)
     except DecodeError as error:
         raise PerceptionError(f"{stage.onnx_path} cannot be loaded: {error}") from error
     graph = model.graph
+    del graph.value_info[:]  # The types and shapes of inner tensors are about to change.
+
     ports = stage.signature.inputs | stage.signature.outputs
-    half = {name for name, port in ports.items() if layout.half and not port.precise}
-    del graph.value_info[:]
-    for port in graph.input:
-        shape = dict(layout.shapes).get(port.name, ports[port.name].shape)
-        for side, size in zip(port.type.tensor_type.shape.dim[1:], shape, strict=True):
-            side.dim_value = size
-    for port in (*graph.input, *graph.output):
-        port.type.tensor_type.shape.dim[0].dim_value = layout.batch
-        if port.name in half:
-            port.type.tensor_type.elem_type = TensorProto.FLOAT16
-    _spread_half(graph, half & stage.signature.inputs.keys())
+    given_shapes = dict(layout.shapes)
+    for tensor in graph.input:
+        shape = given_shapes.get(tensor.name, ports[tensor.name].shape)
+        for axis, size in zip(tensor.type.tensor_type.shape.dim[1:], shape, strict=True):
+            axis.dim_value = size
+
+    half_ports = {name for name, port in ports.items() if layout.half and not port.precise}
+    for tensor in (*graph.input, *graph.output):
+        tensor.type.tensor_type.shape.dim[0].dim_value = layout.batch
+        if tensor.name in half_ports:
+            tensor.type.tensor_type.elem_type = TensorProto.FLOAT16
+    _spread_half(graph, half_ports & stage.signature.inputs.keys())
     return model
 
 
-def _spread_half(graph: onnx.GraphProto, half: set[str]) -> None:
-    """Whatever depends on a tensor of `half` becomes FP16, and so do its other operands."""
+def _spread_half(graph: onnx.GraphProto, half_inputs: set[str]) -> None:
+    """Turn every node that depends on an FP16 input into FP16, with its other operands."""
     constants = {tensor.name: tensor for tensor in graph.initializer}
+    half_tensors = set(half_inputs)
+    constants_to_halve: dict[str, TensorProto] = {}
     nodes: list[onnx.NodeProto] = []
-    to_halve: dict[str, TensorProto] = {}
+
+    def in_half(name: str) -> str:
+        """Return the name of an operand's FP16 form, and arrange for that form if it is new."""
+        constant = constants.get(name)
+        if not name or name in half_tensors:
+            return name
+        if constant is not None and constant.data_type != TensorProto.FLOAT:
+            return name
+        half_name = f"{name}.half"
+        if half_name not in half_tensors:
+            half_tensors.add(half_name)
+            if constant is None:
+                nodes.append(helper.make_node("Cast", [name], [half_name], to=TensorProto.FLOAT16))
+            else:
+                constants_to_halve[half_name] = constant
+        return half_name
+
     for node in graph.node:
         # A cast between a layer and its quantised weights would keep TensorRT from fusing them.
-        of_weights = bool(half) and node.op_type == "QuantizeLinear" and node.input[0] in constants
-        if of_weights or half.intersection(node.input):
+        quantises_weights = node.op_type == "QuantizeLinear" and node.input[0] in constants
+        if half_tensors.intersection(node.input) or (half_inputs and quantises_weights):
             # Resize's other inputs are coordinates, which ONNX wants in FP32.
             operands = node.input[:1] if node.op_type == "Resize" else list(node.input)
             for position, name in enumerate(operands):
-                constant = constants.get(name)
-                if not name or name in half:
-                    continue
-                if constant is not None and constant.data_type != TensorProto.FLOAT:
-                    continue
-                node.input[position] = copy = f"{name}.half"
-                if copy in half:
-                    continue
-                half.add(copy)
-                if constant is None:
-                    nodes.append(helper.make_node("Cast", [name], [copy], to=TensorProto.FLOAT16))
-                else:
-                    to_halve[copy] = constant
-            half.update(node.output)
+                node.input[position] = in_half(name)
+            half_tensors.update(node.output)
         nodes.append(node)
-    with ThreadPoolExecutor() as threads:  # NumPy converts one value at a time.
-        constants |= zip(to_halve, threads.map(_halved, to_halve, to_halve.values()), strict=True)
+
+    constants |= _halved(constants_to_halve)
     used = {name for node in nodes for name in node.input}
-    del graph.node[:], graph.initializer[:]
+    del graph.node[:]
+    del graph.initializer[:]
     graph.node.extend(nodes)
     graph.initializer.extend(tensor for name, tensor in constants.items() if name in used)
 
 
-def _halved(name: str, tensor: TensorProto) -> TensorProto:
-    return numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), name)
+def _halved(constants: Mapping[str, TensorProto]) -> dict[str, TensorProto]:
+    """Return an FP16 copy of each constant, which takes its key as its name."""
+
+    def halve(name: str) -> TensorProto:
+        values = numpy_helper.to_array(constants[name])
+        return numpy_helper.from_array(values.astype(np.float16), name)
+
+    with ThreadPoolExecutor() as threads:  # NumPy converts one value at a time.
+        return dict(zip(constants, threads.map(halve, constants), strict=True))

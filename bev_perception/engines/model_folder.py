@@ -17,32 +17,40 @@ DEMO_MODEL = Path(__file__).parents[1] / "demo_model"
 
 
 class Port(Record):
+    """One input or output of a stage."""
+
     shape: tuple[PositiveInt, ...]
-    """Without the leading batch axis."""
+    """The tensor's shape, without the leading batch axis."""
     precise: bool = False
-    """Stays FP32 on a GPU, as does everything computed from such inputs alone."""
+    """Whether it stays FP32 on a GPU, as does everything computed from such inputs alone."""
     free_axes: tuple[int, ...] = ()
-    """Of an input's shape, those that may have any size. The self-check uses the one given."""
+    """The axes of an input's `shape` that may have any size. The self-check uses `shape` itself."""
 
 
 class Signature(Record):
+    """The inputs and outputs of a stage, by name and in order."""
+
     inputs: dict[str, Port]
     outputs: dict[str, Port]
     int8: bool = False
-    """Whether it has Q/DQ nodes."""
+    """Whether the stage is quantised, and so has Q/DQ nodes."""
 
 
 class Metadata(Record):
+    """The content of model.json."""
+
     format_version: int = FORMAT_VERSION
     family: str
     name: str
     config: dict[str, Any]
-    """Read by the family's pipeline."""
+    """The model's configuration, which its family reads."""
     stages: dict[str, Signature]
 
 
 @dataclass(frozen=True)
 class Stage:
+    """One ONNX network of a model folder."""
+
     folder: Path
     name: str
     signature: Signature
@@ -53,53 +61,67 @@ class Stage:
 
     @property
     def check_path(self) -> Path:
+        """The file that holds the stage's self-check."""
         return self.folder / f"{self.name}.check.npz"
 
 
 def model_path(path: Path | str) -> Path:
-    """The text "demo" means the bundled model. For a folder of that name, write "./demo"."""
+    """Return the folder that a user means by `path`.
+
+    The text "demo" means the bundled model. For a folder of that name, write "./demo".
+    """
     return DEMO_MODEL if path == "demo" else Path(path).expanduser()
 
 
 class ModelFolder:
+    """A model on disk. Opening it validates model.json, and finds the files of every stage."""
+
     def __init__(self, path: Path | str) -> None:
         self.path = model_path(path)
-        file = self.path / METADATA_FILE
-        if not file.is_file():
-            raise PerceptionError(
-                f"{self.path} is not a model folder: it has no {METADATA_FILE}. "
-                "Make one with `bev-perception import CHECKPOINT -o MODEL`"
-            )
-        try:
-            values = json.loads(file.read_bytes())
-            version = values["format_version"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise PerceptionError(f"{file} is damaged: {error}") from error
-        if version != FORMAT_VERSION:
-            raise PerceptionError(
-                f"{file} has format version {version}, and this release reads {FORMAT_VERSION}: "
-                "upgrade bev_perception"
-            )
-        self.metadata = validated(Metadata, values, file)
-        for stage in map(self.stage, self.metadata.stages):
-            for path in (stage.onnx_path, stage.check_path):
-                if not path.is_file():
-                    raise PerceptionError(f"{path} is missing: import the checkpoint again")
+        self.metadata = _read_metadata(self.path)
+        for name in self.metadata.stages:
+            stage = self.stage(name)
+            for file in (stage.onnx_path, stage.check_path):
+                if not file.is_file():
+                    raise PerceptionError(f"{file} is missing: import the checkpoint again")
 
     @property
     def portable_name(self) -> str:
-        """What names it from any working directory."""
+        """The text that names this model from any working directory."""
         return "demo" if self.path == DEMO_MODEL else str(self.path.resolve())
 
     @property
     def is_quantised(self) -> bool:
+        """Whether any stage is in INT8."""
         return any(signature.int8 for signature in self.metadata.stages.values())
 
     def require_family(self, family: str) -> None:
+        """Raise unless the model is of that family."""
         if self.metadata.family != family:
             raise PerceptionError(f"{self.path} holds a {self.metadata.family} model, not {family}")
 
     def stage(self, name: str) -> Stage:
+        """Return the stage of that name, or raise if model.json lists none."""
         if name not in self.metadata.stages:
             raise PerceptionError(f"{self.path / METADATA_FILE} lists no stage {name!r}")
         return Stage(self.path, name, self.metadata.stages[name])
+
+
+def _read_metadata(folder: Path) -> Metadata:
+    file = folder / METADATA_FILE
+    if not file.is_file():
+        raise PerceptionError(
+            f"{folder} is not a model folder: it has no {METADATA_FILE}. "
+            "Make one with `bev-perception import CHECKPOINT -o MODEL`"
+        )
+    try:
+        values = json.loads(file.read_bytes())
+        version = values["format_version"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise PerceptionError(f"{file} is damaged: {error}") from error
+    if version != FORMAT_VERSION:
+        raise PerceptionError(
+            f"{file} has format version {version}, and this release reads {FORMAT_VERSION}: "
+            "upgrade bev_perception"
+        )
+    return validated(Metadata, values, file)

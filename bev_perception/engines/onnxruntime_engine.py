@@ -1,4 +1,4 @@
-"""Runs stages on the CPU in FP32."""
+"""The `onnxruntime` engine, which runs stages on the CPU in FP32."""
 
 from __future__ import annotations
 
@@ -17,22 +17,26 @@ if TYPE_CHECKING:
 
 
 def open_session(model: Path | bytes, *, int8: bool = False) -> Any:
-    # A program may have imported ONNX Runtime before this package could turn its telemetry off.
+    """Open an ONNX file or a serialised graph on the CPU. Set `int8` if it has Q/DQ nodes."""
+    # ONNX Runtime may have been imported before this package could turn its telemetry off.
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     # A spinning thread pool would take cores from the other stages, and from decoding.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    if int8:  # Its own INT8 kernels round elsewhere than TensorRT's, and saturate on some CPUs.
+    if int8:
+        # ONNX Runtime's own INT8 kernels round elsewhere than TensorRT's, and saturate on some
+        # CPUs. Without them, it runs each Q/DQ node as written.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
     try:
         return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no narrower class.
-        raise PerceptionError(
-            f"{model if isinstance(model, Path) else 'A graph'} cannot be loaded: {error}"
-        ) from error
+        source = model if isinstance(model, Path) else "A graph"
+        raise PerceptionError(f"{source} cannot be loaded: {error}") from error
 
 
 class OnnxRuntimeEngine:
+    """An engine with one ONNX Runtime session for each stage that it binds."""
+
     name = "onnxruntime"
     version: str = onnxruntime.__version__
     gpu: CudaStream | None = None
@@ -40,6 +44,7 @@ class OnnxRuntimeEngine:
     def bind(
         self, stage: Stage, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]
     ) -> Step:
+        """Return a step that runs the stage on `inputs` and copies its results to `outputs`."""
         session = open_session(stage.onnx_path, int8=stage.signature.int8)
 
         def run() -> None:

@@ -8,10 +8,11 @@ from torch import nn
 
 from bev_perception.engines.gpu_graph import Layout, gpu_graph
 from bev_perception.engines.model_folder import ModelFolder, Port, Stage
+from bev_perception.engines.pytorch.convolution import Window
 from bev_perception.engines.pytorch.graph import TorchGraph
 from bev_perception.engines.pytorch.junction import junction_weights
 from bev_perception.engines.pytorch.kernels import Kernels
-from bev_perception.engines.pytorch.operators import operator
+from bev_perception.engines.pytorch.nodes import node_function
 from bev_perception.engines.pytorch.taps import RectifiedConvolution, TapConvolution
 from bev_perception.engines.self_check import run_check
 from bev_perception.errors import PerceptionError
@@ -56,7 +57,7 @@ def test_camera_descriptors_stay_in_fp32(small_model):
 
 def test_an_unknown_operator_is_named():
     with pytest.raises(PerceptionError, match="Einsum"):
-        operator("Einsum", {}, Kernels(None))
+        node_function("Einsum", {}, Kernels(None))
 
 
 class Tapped(nn.Module):
@@ -91,11 +92,11 @@ def test_a_deep_layer_goes_by_taps_only_on_a_small_map(side, by_taps):
     x, weight, bias, residual = (torch.randn(shape) / 5 for shape in shapes)
     kernels = Kernels(None)
     kernels.multiprocessors = 1
-    layer = RectifiedConvolution(kernels, {"pads": [1, 1, 1, 1]})
+    layer = RectifiedConvolution(kernels, Window.of({"pads": [1, 1, 1, 1]}))
     ours = layer(*(each.half() for each in (x, weight, bias, residual)))
     expected = (torch.conv2d(x, weight, bias, padding=1) + residual).relu()
     torch.testing.assert_close(ours.float(), expected, rtol=0, atol=5e-3)
-    assert (layer._weights is not None) == by_taps
+    assert (layer._tap_weights is not None) == by_taps
 
 
 class PlainJunctions(Kernels):
@@ -103,7 +104,8 @@ class PlainJunctions(Kernels):
 
     def __init__(self):
         super().__init__(None)
-        self.can_join, self.widths = True, []
+        self.can_run_junctions = True
+        self.widths = []
 
     def junction(self, narrow, shortcut, both_weights, bias, next_bias):
         def convolved(x, packed, bias):

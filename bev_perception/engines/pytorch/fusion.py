@@ -1,42 +1,47 @@
-"""An ONNX graph as PyTorch calls, with convolutions fused with the layers after them."""
+"""The translation of an ONNX graph into PyTorch calls, which fuses neighbouring layers."""
 
-from collections import Counter
 from collections.abc import Callable, Collection
 from functools import partial
-from itertools import dropwhile
 from typing import Any, NamedTuple
 
 import onnx
 import torch
-from onnx import NodeProto as Node
-from onnx import helper
+from onnx import NodeProto
 from torch import Tensor
 
 from bev_perception.engines.pytorch import junction
-from bev_perception.engines.pytorch.kernels import Kernels, stem_weights
-from bev_perception.engines.pytorch.operators import operator, window
+from bev_perception.engines.pytorch.convolution import Window
+from bev_perception.engines.pytorch.kernels import Kernels
+from bev_perception.engines.pytorch.nodes import node_function
+from bev_perception.engines.pytorch.stem import is_stem, run_stem, stem_weights
 from bev_perception.engines.pytorch.taps import (
     RectifiedConvolution,
     TapConvolution,
     quicker_by_taps,
 )
+from bev_perception.engines.pytorch.wiring import Wiring, attributes_of
 
-_STEM = ((64, 3, 7, 7), [3, 3]), [([2, 2], [3, 3], [1, 1]), ([2, 2], [1, 1], [1, 1])]
-"""The sizes of its convolution and pooling, and the stride, padding and dilation of each."""
+ABSENT = ""
+"""ONNX's name for an optional input that is left out. A call gets None for it."""
 
 
-class Call(NamedTuple):
+class TorchCall(NamedTuple):
+    """A function, with the names of the values that it takes and of the tensor that it gives."""
+
     function: Callable[..., Tensor]
     inputs: list[str]
     output: str
 
 
-def _attributes(node: Node) -> dict[str, Any]:
-    return {field.name: helper.get_attribute_value(field) for field in node.attribute}
+def target_name(output: str) -> str:
+    """Return the name by which a call asks for the memory that a graph's output must end up in."""
+    return f"{output}.target"
 
 
-def fused_calls(graph: onnx.GraphProto, constants: dict[str, Any], kernels: Kernels) -> list[Call]:
-    """Adds the constants that fusion makes."""
+def fused_calls(
+    graph: onnx.GraphProto, constants: dict[str, Any], kernels: Kernels
+) -> list[TorchCall]:
+    """Return the calls that compute a graph, in order. Fused weights are added to `constants`."""
     fusion = _Fusion(graph, constants, kernels)
     for node in graph.node:
         fusion.add(node)
@@ -44,154 +49,196 @@ def fused_calls(graph: onnx.GraphProto, constants: dict[str, Any], kernels: Kern
 
 
 class _Fusion:
-    """Each node becomes a call, which may take over those of the nodes before it."""
+    """The calls of a graph so far. Each new node may take over those of the nodes before it."""
 
     def __init__(self, graph: onnx.GraphProto, constants: dict[str, Any], kernels: Kernels) -> None:
-        self._constants, self._kernels = constants, kernels
-        self._ports = {port.name for port in graph.output}
-        readers = Counter([*self._ports, *(name for node in graph.node for name in node.input)])
-        self._read_once = {n.output[0]: n for n in graph.node if readers[n.output[0]] == 1}
-        self._before_relu = {node.input[0] for node in graph.node if node.op_type == "Relu"}
-        self._can_target: set[str] = set()
-        self._rectified: dict[str, Node] = {}
-        """The convolution of each call that adds and rectifies."""
-        self.calls: dict[str, Call] = {}
+        self._wiring = Wiring(graph)
+        self._constants = constants
+        self._kernels = kernels
+        self.calls: dict[str, TorchCall] = {}
+        """The calls by the names of their outputs, in the order in which they will run."""
+        self._can_take_target: set[str] = set()
+        """The outputs of the convolutions that can write into memory that they are given."""
+        self._rectified: dict[str, NodeProto] = {}
+        """The Conv node of each `RectifiedConvolution`, by the name of the call's output."""
 
-    def add(self, node: Node) -> None:
-        output, source = node.output[0], node.input[0]
-        function = operator(node.op_type, _attributes(node), self._kernels)
-        self.calls[output] = Call(function, list(node.input), output)
+    def add(self, node: NodeProto) -> None:
+        """Append a node's call, and fuse it with those before it where that is possible."""
+        source = node.input[0]
+        output = node.output[0]
+        function = node_function(node.op_type, attributes_of(node), self._kernels)
+        self.calls[output] = TorchCall(function, list(node.input), output)
+
         # The last layer writes where its result is wanted, if it can.
+        is_last = output in self._wiring.graph_outputs
         match node.op_type:
-            case "MatMul" if output in self._ports:
-                self.calls[output].inputs.append(f"{output}.target")
-            case "Transpose" if output in self._ports and source in self._can_target:
-                self.calls[source].inputs.append(f"{output}.target")
-            case "Conv" if not self._by_taps(node) and len(node.input) == 3:
-                self._can_target.add(output)
+            case "MatMul" if is_last:
+                self.calls[output].inputs.append(target_name(output))
+            case "Transpose" if is_last and source in self._can_take_target:
+                self.calls[source].inputs.append(target_name(output))
+            case "Conv":
+                self._switch_to_taps(node)
+                if _has_bias(node) and not self._is_by_taps(output):
+                    self._can_take_target.add(output)
             case "MaxPool":
-                self._stem(node)
+                self._fuse_stem(node)
             case "Relu":
-                self._relu(source, output)
+                self._fuse_relu(source, output)
 
-    def _producer(self, name: str, op_type: str) -> Node | None:
-        """If nothing else reads it."""
-        node = self._read_once.get(name)
-        return node if node is not None and node.op_type == op_type else None
+    def _switch_to_taps(self, convolution: NodeProto) -> None:
+        """Run a convolution by taps if that is quicker, and take over any enlargement before it."""
+        source, *parameters = convolution.input
+        output = convolution.output[0]
+        relu = self._wiring.feeds_only_a_relu(output)
+        # The leading part of a concatenation goes to a cuDNN call, which always ends in a ReLU.
+        leading, tapped = self._concatenated_parts(source) if relu else (ABSENT, source)
+        resize = self._wiring.fusable_producer(tapped, "Resize")
+        factor = 1 if resize is None else self._enlargement_factor(resize)
 
-    def _relu(self, source: str, output: str) -> None:
-        calls = self.calls
-        if norm := self._producer(source, "GroupNorm"):
-            calls[output] = Call(self._kernels.group_norm_relu, list(norm.input), output)
-            del calls[source]
-        elif source in self._read_once and self._is_by_taps(source):
-            calls[output] = calls.pop(source)._replace(output=output)
-        addition = self._producer(source, "Add")
-        terms = list(addition.input) if addition else [source, ""]
-        for term, residual in (terms, terms[::-1]):
-            convolution = self._producer(term, "Conv")
-            if convolution and term in calls and not self._is_by_taps(term):
-                operands = [*convolution.input, ""][:3]
-                # A plain convolution adds its bias in a second pass, and a fused one for free.
-                skip = self._producer(residual, "Conv")
-                if skip and len(skip.input) == 3 and operands[2]:
-                    both = self._constants[operands[2]] + self._constants[skip.input[2]]
-                    self._constants[f"{output}.bias"], operands[2] = both, f"{output}.bias"
-                    calls[residual].inputs.pop()
-                fused = RectifiedConvolution(self._kernels, _attributes(convolution))
-                calls[output] = Call(fused, [*operands, residual], output)
-                for absorbed in {term, source}:
-                    del calls[absorbed]
-                self._rectified[output] = convolution
-                self._junction(convolution.input[0], output)
+        window = Window.of(attributes_of(convolution))
+        weight = self._constants.get(parameters[0])
+        if weight is None or not quicker_by_taps(window, weight, factor):
+            return
+
+        if resize is not None and factor > 1:
+            maps = [resize.input[0], leading]
+            self._remove_calls({source, tapped})
+        else:
+            maps = [source, ABSENT]
+        function = TapConvolution(self._kernels, window, factor, relu)
+        self.calls[output] = TorchCall(function, maps + parameters, output)
+
+    def _concatenated_parts(self, name: str) -> tuple[str, str]:
+        """Return the two maps whose channels make up this one, or else ABSENT and this map."""
+        concat = self._wiring.fusable_producer(name, "Concat")
+        if concat is None or attributes_of(concat)["axis"] != 1 or len(concat.input) != 2:
+            return ABSENT, name
+        return concat.input[0], concat.input[1]
+
+    def _enlargement_factor(self, resize: NodeProto) -> int:
+        """Return the whole factor of a bilinear enlargement from corner to corner, or else 1."""
+        attributes = attributes_of(resize)
+        scales = self._constants[resize.input[2]]
+        down, across = scales[2:]
+        is_bilinear = attributes["mode"] == b"linear"
+        aligns_corners = attributes["coordinate_transformation_mode"] == b"align_corners"
+        if is_bilinear and aligns_corners and int(down) == down == across:
+            return int(down)
+        return 1
+
+    def _fuse_relu(self, source: str, output: str) -> None:
+        """Fuse a ReLU with the group norm or the convolution before it."""
+        if norm := self._wiring.fusable_producer(source, "GroupNorm"):
+            self.calls[output] = TorchCall(self._kernels.group_norm_relu, list(norm.input), output)
+            del self.calls[source]
+            return
+        if self._wiring.feeds_only_a_relu(source) and self._is_by_taps(source):
+            # That call already rectifies.
+            self.calls[output] = self.calls.pop(source)._replace(output=output)
+            return
+
+        if addition := self._wiring.fusable_producer(source, "Add"):
+            left, right = addition.input
+            candidates = [(left, right), (right, left)]
+        else:
+            candidates = [(source, ABSENT)]
+        for convolved, residual in candidates:
+            convolution = self._wiring.fusable_producer(convolved, "Conv")
+            if convolution is not None and not self._is_by_taps(convolved):
+                self._rectify_convolution(convolution, residual, output)
+                self._remove_calls({convolved, source})
+                self._fuse_junction(convolution.input[0], output)
                 return
 
-    def _junction(self, wide: str, output: str) -> None:
-        widening = self._pointwise(self._rectified.get(wide), [junction.WIDENING])
-        narrowing = self._pointwise(self._rectified[output], junction.NARROWINGS)
-        if widening is None or narrowing is None or not self._kernels.can_join:
+    def _rectify_convolution(self, convolution: NodeProto, residual: str, output: str) -> None:
+        """Make `output` one call that convolves, adds the residual and rectifies."""
+        source, weight = convolution.input[:2]
+        bias = convolution.input[2] if _has_bias(convolution) else ABSENT
+
+        # A plain convolution adds its bias in a second pass, and a fused one for free.
+        shortcut = self._wiring.fusable_producer(residual, "Conv")
+        if shortcut is not None and _has_bias(shortcut) and bias != ABSENT:
+            summed_biases = self._constants[bias] + self._constants[shortcut.input[2]]
+            bias = f"{output}.bias"
+            self._constants[bias] = summed_biases
+            self.calls[residual].inputs.pop()
+
+        function = RectifiedConvolution(self._kernels, Window.of(attributes_of(convolution)))
+        self.calls[output] = TorchCall(function, [source, weight, bias, residual], output)
+        self._rectified[output] = convolution
+
+    def _fuse_junction(self, wide: str, output: str) -> None:
+        """Fuse the rectified convolutions that make `wide` and `output`, if junction.cu can."""
+        widening = self._pointwise_weight(self._rectified.get(wide), [junction.WIDENING_SHAPE])
+        narrowing = self._pointwise_weight(self._rectified[output], junction.NARROWING_SHAPES)
+        if widening is None or narrowing is None or not self._kernels.can_run_junctions:
             return
-        calls, both, weights = self.calls, f"{output}.both", f"{output}.weights"
-        narrow, _, bias, shortcut = calls[wide].inputs
-        _, _, next_bias, next_shortcut = calls[output].inputs
-        if not (bias and shortcut and next_bias) or next_shortcut:
+        narrow, _, bias, shortcut = self.calls[wide].inputs
+        _, _, next_bias, next_shortcut = self.calls[output].inputs
+        if ABSENT in (bias, shortcut, next_bias) or next_shortcut != ABSENT:
             return
-        projection = self._pointwise(self._producer(shortcut, "Conv"), [junction.WIDENING])
+
+        shortcut_node = self._wiring.fusable_producer(shortcut, "Conv")
+        projection = self._pointwise_weight(shortcut_node, [junction.WIDENING_SHAPE])
         if projection is not None:
-            widening = torch.cat([widening, projection], 1)
-            shortcut = calls.pop(shortcut).inputs[0]  # `bias` already includes its own.
+            # The kernel projects the shortcut itself. `bias` already includes the projection's.
+            widening = torch.cat([widening, projection], dim=1)
+            shortcut = self.calls.pop(shortcut).inputs[0]
+
+        weights = f"{output}.weights"
+        both = f"{output}.both"
         self._constants[weights] = junction.junction_weights(widening, narrowing)
-        later = {name: calls.pop(name) for name in list(dropwhile(wide.__ne__, calls))}
-        calls[both] = Call(
-            self._kernels.junction, [narrow, shortcut, weights, bias, next_bias], both
-        )
-        calls |= later
-        calls[wide] = Call(junction.wide_map, [both], wide)
-        calls[output] = Call(junction.next_map, [both], output)
+        inputs = [narrow, shortcut, weights, bias, next_bias]
+        self._insert_before(wide, TorchCall(self._kernels.junction, inputs, both))
+        self.calls[wide] = TorchCall(junction.wide_map, [both], wide)
+        self.calls[output] = TorchCall(junction.next_map, [both], output)
         del self._rectified[wide]
 
-    def _pointwise(self, layer: Node | None, shapes: Collection[tuple[int, ...]]) -> Tensor | None:
-        """The weights of a convolution without a stride, if they are FP16 and of such a shape."""
-        weight = self._constants.get(layer.input[1]) if layer else None
-        if not layer or weight is None or window(_attributes(layer)) != window({}):
+    def _pointwise_weight(
+        self, convolution: NodeProto | None, shapes: Collection[tuple[int, ...]]
+    ) -> Tensor | None:
+        """Return a convolution's weights, if they are FP16, of such a shape, and slide plainly."""
+        if convolution is None or not Window.of(attributes_of(convolution)).is_plain:
             return None
-        return weight if weight.dtype == torch.float16 and weight.shape in shapes else None
+        weight = self._constants.get(convolution.input[1])
+        if weight is None or weight.dtype != torch.float16 or weight.shape not in shapes:
+            return None
+        return weight
 
-    def _is_by_taps(self, name: str) -> bool:
-        return isinstance(self.calls[name].function, TapConvolution)
-
-    def _by_taps(self, node: Node) -> bool:
-        (source, *parameters), output, attributes = node.input, node.output[0], _attributes(node)
-        relu = output in self._before_relu and output in self._read_once
-        join = self._producer(source, "Concat") if relu else None
-        parts = list(join.input) if join and _attributes(join)["axis"] == 1 else []
-        before, last = parts if len(parts) == 2 else ("", source)
-        resize, inputs, absorbed = self._producer(last, "Resize"), [source, ""], set()
-        if (factor := self._corner_factor(resize)) > 1 and resize:
-            inputs, absorbed = [resize.input[0], before], {source, last}
-        weight = self._constants.get(parameters[0])
-        if weight is None or not quicker_by_taps(attributes, weight, factor):
-            return False
-        function = TapConvolution(self._kernels, attributes, factor, relu)
-        self.calls[output] = Call(function, inputs + parameters, output)
-        for name in absorbed:
-            del self.calls[name]
-        return True
-
-    def _corner_factor(self, resize: Node | None) -> int:
-        """Of a bilinear enlargement from corner to corner by a whole number, and else 1."""
-        if resize is None:
-            return 1
-        attributes, (down, across) = _attributes(resize), self._constants[resize.input[2]][2:]
-        kind = attributes["mode"], attributes["coordinate_transformation_mode"]
-        return (
-            int(down)
-            if kind == (b"linear", b"align_corners") and int(down) == down == across
-            else 1
-        )
-
-    def _stem(self, pool: Node) -> None:
-        relu, output = self._producer(pool.input[0], "Relu"), pool.output[0]
-        if not (first := relu and self._producer(relu.input[0], "Conv")) or len(first.input) < 3:
+    def _fuse_stem(self, pooling: NodeProto) -> None:
+        """Fuse a pooling with the ReLU and the convolution before it, if they are ResNet's stem."""
+        relu = self._wiring.fusable_producer(pooling.input[0], "Relu")
+        if relu is None:
             return
-        weight = self._constants[first.input[1]]
-        sizes = weight.shape, _attributes(pool)["kernel_shape"]
-        windows = [window(_attributes(node))[:3] for node in (first, pool)]
-        if (sizes, windows) == _STEM:
-            self._constants[f"{output}.weights"] = stem_weights(weight)
-            unfused = self.calls.pop(pool.input[0]).function, self.calls[output].function
-            stem = partial(_stem, self._kernels, *unfused)
-            self.calls[output] = Call(stem, [*first.input, f"{output}.weights"], output)
+        convolution = self._wiring.fusable_producer(relu.input[0], "Conv")
+        if convolution is None or not _has_bias(convolution):
+            return
+        weight = self._constants[convolution.input[1]]
+        if not is_stem(weight, attributes_of(convolution), attributes_of(pooling)):
+            return
+
+        output = pooling.output[0]
+        packed_weights = f"{output}.weights"
+        self._constants[packed_weights] = stem_weights(weight)
+        convolve_relu = self.calls.pop(relu.output[0]).function
+        pool = self.calls[output].function
+        function = partial(run_stem, self._kernels, convolve_relu, pool)
+        self.calls[output] = TorchCall(function, [*convolution.input, packed_weights], output)
+
+    def _is_by_taps(self, output: str) -> bool:
+        return isinstance(self.calls[output].function, TapConvolution)
+
+    def _remove_calls(self, outputs: set[str]) -> None:
+        for output in outputs:
+            del self.calls[output]
+
+    def _insert_before(self, output: str, call: TorchCall) -> None:
+        """Make a call run just before the one that gives `output`."""
+        ordered = list(self.calls.items())
+        position = list(self.calls).index(output)
+        ordered.insert(position, (call.output, call))
+        self.calls = dict(ordered)
 
 
-def _stem(
-    kernels: Kernels,
-    convolve: Callable[..., Tensor],
-    pool: Callable[..., Tensor],
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor,
-    packed: Tensor,
-) -> Tensor:
-    pooled = kernels.stem(x, packed, bias)
-    return pool(convolve(x, weight, bias, None)) if pooled is None else pooled
+def _has_bias(convolution: NodeProto) -> bool:
+    return len(convolution.input) == 3

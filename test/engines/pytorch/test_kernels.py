@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bev_perception.engines.pytorch.junction import junction_weights, next_map, wide_map
-from bev_perception.engines.pytorch.kernels import Kernels, stem_weights
+from bev_perception.engines.pytorch.kernels import Kernels
+from bev_perception.engines.pytorch.stem import stem_weights
 
 pytestmark = [
     pytest.mark.gpu,
