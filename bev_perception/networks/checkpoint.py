@@ -1,8 +1,8 @@
-"""A checkpoint's tensors, and the network that they fit."""
+"""Reading a checkpoint's tensors, and loading them into the network that they fit."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from safetensors import SafetensorError
@@ -11,87 +11,120 @@ from torch import Tensor, nn
 
 from bev_perception.engines.model_folder import WEIGHTS_FILE, ModelFolder
 from bev_perception.errors import PerceptionError
-from bev_perception.networks.unpickling import unpickled
+from bev_perception.networks.unpickling import unpickle
 
 AnyNetwork = TypeVar("AnyNetwork", bound=nn.Module)
-_LISTED_FAULTS = 8
-_PLACES = "state_dict", "model_state", "model"
+_MOST_LISTED_FAULTS = 8
+_STATE_KEYS = ("state_dict", "model_state", "model")
+"""The keys under which a checkpoint may keep its tensors, if they are not at its top level."""
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
-    return read_checkpoint(path)[0]
+    """Return a checkpoint's tensors by name."""
+    tensors, _ = read_checkpoint(path)
+    return tensors
 
 
 def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], list[str]]:
-    """Its tensors, and the names of its classes if mmdet has stored them."""
+    """Return a checkpoint's tensors, and the names of its classes if mmdet has stored them."""
     if not path.is_file():
         raise PerceptionError(f"{path} is not a file")
     try:
-        content = unpickled(path)
+        content = unpickle(path)
     except Exception as error:  # A damaged pickle can raise anything.
         raise PerceptionError(
             f"{path} cannot be read safely: it is incomplete, or not a PyTorch checkpoint, "
             "or it would run code when loaded"
         ) from error
-    state = None
-    if isinstance(content, Mapping):
-        state = next((content[place] for place in _PLACES if place in content), content)
-    tensors = {
-        str(key).removeprefix("module."): value
-        for key, value in (state.items() if isinstance(state, Mapping) else ())
-        if isinstance(value, Tensor)
-    }
+    tensors = _find_tensors(content)
     if not tensors:
         raise PerceptionError(
-            f"{path} has no tensors, at its top level or under {', '.join(_PLACES)}"
+            f"{path} has no tensors, at its top level or under {', '.join(_STATE_KEYS)}"
         )
+    return tensors, _class_names(content)
+
+
+def _find_tensors(content: Any) -> dict[str, Tensor]:
+    """Return the network's tensors, without the prefix that parallel training gives their names."""
+    if not isinstance(content, Mapping):
+        return {}
+    state = content
+    for key in _STATE_KEYS:
+        if key in content:
+            state = content[key]
+            break
+    if not isinstance(state, Mapping):
+        return {}
+    return {
+        str(name).removeprefix("module."): value
+        for name, value in state.items()
+        if isinstance(value, Tensor)
+    }
+
+
+def _class_names(content: Mapping[str, Any]) -> list[str]:
     match content.get("meta"):
         case {"dataset_meta": {"classes": [*names]}} | {"CLASSES": [*names]}:
-            return tensors, list(map(str, names))
-    return tensors, []
+            return [str(name) for name in names]
+    return []
 
 
 def fitted(
     checkpoint: Path, tensors: Mapping[str, Tensor], makers: Mapping[str, Callable[[], AnyNetwork]]
 ) -> tuple[str, AnyNetwork]:
-    """The name of the network whose keys and shapes these are, and that network with them."""
-    with torch.device("meta"):
-        faults = {name: _misfits(tensors, make()) for name, make in makers.items()}
-    name = min(faults, key=lambda name: len(faults[name]))
-    if faults[name]:
+    """Find the network that has these keys and shapes, and load the tensors into it.
+
+    `makers` holds a function that builds each candidate. Return the name of the one that fits, and
+    its network in evaluation mode. `checkpoint` only names the file in messages.
+    """
+    with torch.device("meta"):  # The candidates then take no memory.
+        misfits = {name: _misfits(tensors, make()) for name, make in makers.items()}
+    closest = min(misfits, key=lambda name: len(misfits[name]))
+    if misfits[closest]:
         raise PerceptionError(
-            f"{checkpoint} fits no known configuration. Against the closest, {name}:"
-            + _listed(faults[name])
+            f"{checkpoint} fits no known configuration. Against the closest, {closest}:"
+            + _listing(misfits[closest])
         )
-    if broken := [key for key, value in tensors.items() if not value.isfinite().all()]:
-        raise PerceptionError(f"{checkpoint} has NaN or infinite weights in:{_listed(broken)}")
-    network = makers[name]()
+    not_finite = [key for key, tensor in tensors.items() if not tensor.isfinite().all()]
+    if not_finite:
+        raise PerceptionError(f"{checkpoint} has NaN or infinite weights in:{_listing(not_finite)}")
+    network = makers[closest]()
     network.load_state_dict(tensors)
-    return name, network.eval()
+    return closest, network.eval()
 
 
 def with_stored_weights(network: AnyNetwork, model: ModelFolder) -> AnyNetwork:
+    """Load a model folder's weights into the network, and return it in evaluation mode."""
+    file = model.path / WEIGHTS_FILE
     try:
-        network.load_state_dict(load_file(model.path / WEIGHTS_FILE))
+        network.load_state_dict(load_file(file))
     except (SafetensorError, RuntimeError) as error:
-        raise PerceptionError(f"{model.path / WEIGHTS_FILE} is damaged: {error}") from error
+        raise PerceptionError(f"{file} is damaged: {error}") from error
     return network.eval()
 
 
 def _misfits(tensors: Mapping[str, Tensor], network: nn.Module) -> list[str]:
-    """Each way in which the tensors differ from the network's own."""
-    given, wanted = (
-        {key: list(value.shape) for key, value in state.items() if "num_batches" not in key}
-        for state in (tensors, network.state_dict())
-    )
-    reshaped = [key for key in wanted if given.get(key, wanted[key]) != wanted[key]]
-    return [
-        *(f"{key} has shape {given[key]}, not {wanted[key]}" for key in reshaped),
-        *(f"{key} is missing" for key in wanted if key not in given),
-        *(f"{key} is unexpected" for key in given if key not in wanted),
+    """Describe each way in which the tensors differ from the network's own."""
+    given = _shapes(tensors)
+    wanted = _shapes(network.state_dict())
+    reshaped = [
+        f"{key} has shape {given[key]}, not {shape}"
+        for key, shape in wanted.items()
+        if key in given and given[key] != shape
     ]
+    missing = [f"{key} is missing" for key in wanted if key not in given]
+    unexpected = [f"{key} is unexpected" for key in given if key not in wanted]
+    return reshaped + missing + unexpected
 
 
-def _listed(faults: list[str]) -> str:
-    rest = [f"and {len(faults) - _LISTED_FAULTS} more"] if len(faults) > _LISTED_FAULTS else []
-    return "".join(f"\n  {fault}" for fault in faults[:_LISTED_FAULTS] + rest)
+def _shapes(tensors: Mapping[str, Tensor]) -> dict[str, list[int]]:
+    """Return each tensor's shape, leaving out the batch norms' counters, which are optional."""
+    return {key: list(tensor.shape) for key, tensor in tensors.items() if "num_batches" not in key}
+
+
+def _listing(faults: list[str]) -> str:
+    """Return the first faults as indented lines, with a count of the others."""
+    lines = faults[:_MOST_LISTED_FAULTS]
+    if len(faults) > len(lines):
+        lines.append(f"and {len(faults) - len(lines)} more")
+    return "".join(f"\n  {line}" for line in lines)
