@@ -1,4 +1,4 @@
-"""Runs a single graph with ONNX's reference evaluator and the operators' NumPy forms."""
+"""Running a single graph without a GPU, by ONNX's reference evaluator and the NumPy forms."""
 
 from typing import Any
 
@@ -23,29 +23,42 @@ from bev_perception.errors import PerceptionError
 
 
 def run_numpy(contract: Contract, attributes: dict[str, Any], inputs: list[Array]) -> list[Array]:
-    """One node, in FP32 whatever its tensors are in."""
-    program, (settings, half) = Program(None), as_settings(contract, attributes)
-    wide = [each.astype(np.float32) if each.dtype == np.float16 else each for each in inputs]
-    outputs = contract.add(program, [np.ascontiguousarray(each) for each in wide], settings)
+    """Run one node with its operator's NumPy form, and return its outputs as a graph holds them.
+
+    It computes in FP32, whatever its tensors are in.
+    """
+    settings, half = as_settings(contract, attributes)
+    program = Program(None)
+    buffers = contract.add(program, [_as_buffer(tensor) for tensor in inputs], settings)
     program.run()
-    return [
-        each.view(dtype_of(kind, half=False))
-        .reshape(tensor_shape(each))
-        .astype(dtype_of(kind, half))
-        for each, kind in zip(outputs, contract.gives, strict=True)
-    ]
+
+    outputs = []
+    for buffer, kind in zip(buffers, contract.gives, strict=True):
+        words = buffer.view(dtype_of(kind, half=False)).reshape(tensor_shape(buffer))
+        outputs.append(words.astype(dtype_of(kind, half)))
+    return outputs
+
+
+def _as_buffer(tensor: Array) -> Array:
+    """Return a tensor as the NumPy forms take it: contiguous, and in FP32 rather than FP16."""
+    if tensor.dtype == np.float16:
+        tensor = tensor.astype(np.float32)
+    return np.ascontiguousarray(tensor)
 
 
 def evaluator(model: onnx.ModelProto) -> ReferenceEvaluator:
+    """Return an evaluator of the graph, which knows this package's operators as well as ONNX's."""
     contracts = {node_name(contract): contract for contract in CONTRACTS}
-    names = {node.op_type for node in model.graph.node if node.domain == DOMAIN}
-    if missing := names - contracts.keys():
+    used_names = {node.op_type for node in model.graph.node if node.domain == DOMAIN}
+    if missing := used_names - contracts.keys():
         raise PerceptionError(f"this release has no operator {', '.join(sorted(missing))}")
 
     def run(self: Any, *inputs: Array, **_attributes: Any) -> tuple[Array, ...]:
         node = self.onnx_node
-        attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        attributes = {field.name: helper.get_attribute_value(field) for field in node.attribute}
         return tuple(run_numpy(contracts[node.op_type], attributes, list(inputs)))
 
+    # The evaluator finds a node's implementation by the name of its class.
     members = {"op_domain": DOMAIN, "_run": run}
-    return ReferenceEvaluator(model, new_ops=[type(name, (OpRun,), members) for name in names])
+    implementations = [type(name, (OpRun,), members) for name in used_names]
+    return ReferenceEvaluator(model, new_ops=implementations)

@@ -4,10 +4,9 @@ import contextlib
 import io
 import logging
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,9 +18,14 @@ from bev_perception.arrays import Array
 from bev_perception.engines.model_folder import Stage
 
 Example = Mapping[str, Array]
-_OPSET = 19  # The first whose Q/DQ take FP16.
+"""The inputs of one run of a stage, by name."""
+
+_OPSET = 19  # It is the first whose Q/DQ nodes take FP16.
 _PERCENTILE = 99.999
-_OPTIONS = {
+"""The percentile of a tensor's magnitudes that its INT8 range covers."""
+_FEWEST_CHANNELS = 16
+"""The fewest input and output channels that are enough for INT8 tensor cores."""
+_QUANTISER_OPTIONS = {
     "ActivationSymmetric": True,
     "WeightSymmetric": True,
     "AddQDQPairToWeight": True,
@@ -31,49 +35,64 @@ _OPTIONS = {
 
 
 class CalibratedStage:
+    """A float stage, with the range that each of its tensors has over some examples."""
+
     def __init__(self, stage: Stage, examples: Sequence[Example]) -> None:
-        self.float_model = model = onnx.load(stage.onnx_path)
-        for each in (*model.opset_import, *(i for f in model.functions for i in f.opset_import)):
-            each.version = each.version if each.domain else _OPSET
-        self.layers = _large_convolutions(model.graph, stage)
-        """The names of those that can be quantised."""
+        self.float_model = onnx.load(stage.onnx_path)
+        _raise_opset(self.float_model)
+        self.layers = _large_convolutions(self.float_model.graph, stage)
+        """The names of the layers that can be quantised."""
         if self.layers:
-            self._ranges = _ranges(model, examples)
+            self._ranges = _measure_ranges(self.float_model, examples)
 
     def quantised(self, layers: Collection[str]) -> onnx.ModelProto:
-        """Symmetric INT8: by tensor for each layer's input, and by channel for its weights."""
+        """Return the stage with these layers in symmetric INT8.
+
+        A layer has one scale for its input, and one for each channel of its weights.
+        """
         model = onnx.shape_inference.infer_shapes(self.float_model)
         residuals = _residual_inputs(model.graph, layers)
-        int8 = quantization.QuantType.QInt8
         with _quietly():
             quantiser = quantization.QDQQuantizer(
                 model,
-                True,
-                False,
-                int8,
-                int8,
-                deepcopy(self._ranges),
-                list(layers),
-                [],
-                ["Conv"],
-                _OPTIONS,
+                per_channel=True,
+                reduce_range=False,
+                weight_qType=quantization.QuantType.QInt8,
+                activation_qType=quantization.QuantType.QInt8,
+                tensors_range=deepcopy(self._ranges),
+                nodes_to_quantize=list(layers),
+                nodes_to_exclude=[],
+                op_types_to_quantize=["Conv"],
+                extra_options=_QUANTISER_OPTIONS,
             )
             for name in residuals:
                 quantiser.quantize_activation_tensor(name)
             quantiser.quantize_model()
         quantiser.model.topological_sort()
+
         model = quantiser.model.model
         del model.graph.value_info[:]
-        _round_scales(model.graph)
+        _round_scales_up(model.graph)
         # The quantiser lists its own domain, of which nothing is used.
-        for each in [each for each in model.opset_import if each.domain == "com.microsoft"]:
-            model.opset_import.remove(each)
+        for opset in list(model.opset_import):
+            if opset.domain == "com.microsoft":
+                model.opset_import.remove(opset)
         return model
 
 
+def _raise_opset(model: onnx.ModelProto) -> None:
+    """Set the version of ONNX's own domain, in the model and in each of its functions."""
+    opsets = list(model.opset_import)
+    for function in model.functions:
+        opsets.extend(function.opset_import)
+    for opset in opsets:
+        if not opset.domain:
+            opset.version = _OPSET
+
+
 @contextlib.contextmanager
-def _quietly() -> Any:
-    """The quantiser prints its progress, and logs to the root."""
+def _quietly() -> Iterator[None]:
+    """Silence the quantiser, which prints its progress and logs to the root logger."""
     logging.disable(logging.WARNING)
     try:
         with contextlib.redirect_stdout(io.StringIO()):
@@ -83,49 +102,79 @@ def _quietly() -> Any:
 
 
 def _large_convolutions(graph: onnx.GraphProto, stage: Stage) -> list[str]:
-    """Those on feature maps, with enough channels for INT8 tensor cores. So never a first layer."""
-    weights = {tensor.name: tensor.dims for tensor in graph.initializer}
-    maps, names = {name for name, port in stage.signature.inputs.items() if not port.precise}, []
+    """Return the names of the convolutions on feature maps that have enough channels for INT8.
+
+    So a network's first layer is never among them.
+    """
+    weight_shapes = {tensor.name: tensor.dims for tensor in graph.initializer}
+    feature_maps = {name for name, port in stage.signature.inputs.items() if not port.precise}
+    names = []
     for node in graph.node:
-        if maps.intersection(node.input):
-            maps.update(node.output)
-            if node.op_type == "Conv" and min(weights[node.input[1]][:2]) >= 16:
+        if not feature_maps.intersection(node.input):
+            continue
+        feature_maps.update(node.output)
+        if node.op_type == "Conv":
+            outputs, inputs = weight_shapes[node.input[1]][:2]
+            if min(outputs, inputs) >= _FEWEST_CHANNELS:
                 names.append(node.name)
     return names
 
 
-def _ranges(model: onnx.ModelProto, examples: Sequence[Example]) -> Any:
+class _OneExample:
+    """A reader of calibration data for ONNX Runtime, which gives one example and then None."""
+
+    def __init__(self, example: Example) -> None:
+        self._remaining = iter([example])
+
+    def get_next(self) -> Example | None:
+        return next(self._remaining, None)
+
+
+def _measure_ranges(model: onnx.ModelProto, examples: Sequence[Example]) -> Any:
+    """Run the examples, and return the range of each tensor of the convolutions and additions."""
     with tempfile.TemporaryDirectory() as scratch, _quietly():
-        onnx.save(model, source := Path(scratch, "float.onnx"))
+        float_path = Path(scratch, "float.onnx")
+        onnx.save(model, float_path)
         calibrator = quantization.create_calibrator(
-            source,
-            ["Conv", "Add"],
-            str(Path(scratch, "watched.onnx")),
-            quantization.CalibrationMethod.Percentile,
+            float_path,
+            op_types_to_calibrate=["Conv", "Add"],
+            augmented_model_path=str(Path(scratch, "watched.onnx")),
+            calibrate_method=quantization.CalibrationMethod.Percentile,
             extra_options={"symmetric": True, "percentile": _PERCENTILE},
         )
-        for example in examples:  # One at a time, since it keeps all tensors until it has counted.
-            calibrator.collect_data(SimpleNamespace(get_next=iter([example, None]).__next__))
+        # The calibrator keeps all tensors until it has counted them, so it gets one at a time.
+        for example in examples:
+            calibrator.collect_data(_OneExample(example))
         return calibrator.compute_data()
 
 
 def _residual_inputs(graph: onnx.GraphProto, layers: Collection[str]) -> list[str]:
-    """With only these quantised, TensorRT fuses a convolution, its addition and the ReLU."""
+    """Return the tensors that are added to the outputs of these layers, just before a ReLU.
+
+    If only that side of the addition is quantised, TensorRT fuses it with the layer and the ReLU.
+    """
     producers = {node.output[0]: node for node in graph.node}
-    before_relu, residuals = {node.input[0] for node in graph.node if node.op_type == "Relu"}, []
+    relu_inputs = {node.input[0] for node in graph.node if node.op_type == "Relu"}
+    residuals = []
     for node in graph.node:
-        if node.op_type == "Add" and node.output[0] in before_relu:
-            main = producers.get(node.input[0])
-            if main is not None and main.name in layers:
-                residuals.append(node.input[1])
+        if node.op_type == "Add" and node.output[0] in relu_inputs:
+            convolved, residual = node.input
+            if convolved in producers and producers[convolved].name in layers:
+                residuals.append(residual)
     return residuals
 
 
-def _round_scales(graph: onnx.GraphProto) -> None:
-    """Up to what FP16 holds, so that the CPU and the GPU quantise alike, and none becomes zero."""
-    scales = {node.input[1] for node in graph.node if node.op_type == "QuantizeLinear"}
-    for tensor in (each for each in graph.initializer if each.name in scales):
+def _round_scales_up(graph: onnx.GraphProto) -> None:
+    """Round each scale up to what FP16 holds.
+
+    The CPU and the GPU then quantise alike, and no scale becomes zero.
+    """
+    scale_names = {node.input[1] for node in graph.node if node.op_type == "QuantizeLinear"}
+    for tensor in graph.initializer:
+        if tensor.name not in scale_names:
+            continue
         exact = numpy_helper.to_array(tensor)
-        half = exact.astype(np.float16)
-        half = np.where(half < exact, np.nextafter(half, np.float16(np.inf)), half)
-        tensor.CopyFrom(numpy_helper.from_array(half.astype(np.float32), tensor.name))
+        nearest = exact.astype(np.float16)
+        next_above = np.nextafter(nearest, np.float16(np.inf))
+        rounded = np.where(nearest < exact, next_above, nearest)
+        tensor.CopyFrom(numpy_helper.from_array(rounded.astype(np.float32), tensor.name))
