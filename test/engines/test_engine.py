@@ -111,9 +111,7 @@ def test_a_driver_that_fails_is_not_taken_for_a_machine_without_a_gpu(model, mon
 
 
 @pytest.mark.gpu
-def test_a_model_outlasts_the_clean_up_of_a_compiled_one(gpu, small_model):
-    if not torch.cuda.is_available():
-        pytest.skip("this PyTorch has no CUDA")
+def test_a_model_outlasts_the_clean_up_of_a_compiled_one(torch_gpu, small_model):
     detector = InstanceDetector.load(small_model("solov2"), 1, "torch")
     images = [RawImage(texture((320, 180), 0))]
     [before] = detector.detect(images, 0.05)

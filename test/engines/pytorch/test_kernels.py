@@ -9,7 +9,7 @@ from bev_perception.engines.pytorch.stem import stem_weights
 
 pytestmark = [
     pytest.mark.gpu,
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="this PyTorch has no CUDA"),
+    pytest.mark.usefixtures("torch_gpu"),
 ]
 LAYERS = {
     "norm": lambda kernels, x, w, b: kernels.group_norm_relu(x, w, b),
