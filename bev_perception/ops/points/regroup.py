@@ -1,8 +1,4 @@
-"""Moves each foreground point to the group whose centre is nearest to its vote, if near enough.
-
-labels and groups: [batch, point]. votes: [batch, 1, point, 3]. centres: [batch, group, 1, 3].
-group_labels: [batch, group], or 0 where there is none. radii: [label]. Output: like groups.
-"""
+"""Moves points to the object whose centre they vote for."""
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -15,9 +11,11 @@ from bev_perception.compute.program import Buffer, Program
 def regroup_numpy(
     labels: Array, votes: Array, groups: Array, centres: Array, group_labels: Array, radii: Array
 ) -> Array:
+    """Return the new group of each point of one cloud."""
     distances = np.where(group_labels > 0, cdist(votes[0], centres[:, 0]), np.inf)
     nearest = distances.argmin(axis=1)
-    moves = (labels > 0) & (distances.min(axis=1) < radii[group_labels[nearest]])
+    near_enough = distances.min(axis=1) < radii[group_labels[nearest]]
+    moves = (labels > 0) & near_enough
     return np.where(moves, nearest, groups)
 
 
@@ -31,13 +29,29 @@ def regroup(
     group_labels: Buffer,
     radii: Array,
 ) -> Buffer:
-    (batch, points), table = labels.shape, program.constant(radii.astype(np.float32))
+    """Move each foreground point to the group whose centre is nearest to its vote, if near enough.
+
+    Args:
+        labels: [batch, point], with 0 for the background.
+        votes: [batch, 1, point, 3], each point's vote for its object's centre.
+        groups: [batch, point], each point's group so far.
+        centres: [batch, group, 1, 3].
+        group_labels: [batch, group], each group's label, or 0 if the group is unused.
+        radii: [label], how near a vote must be to the centre of a group with that label.
+
+    Returns:
+        regrouped: [batch, point], each point's new group.
+    """
+    batch, points = labels.shape
+    radius_table = program.constant(radii.astype(np.float32))
     regrouped = program.zeros(labels.shape, np.int32)
     if not program.gpu:
         inputs = [labels, votes, groups, centres, group_labels]
-        program.add_each(regroup_numpy, inputs, table, out=regrouped)
+        program.add_each(regroup_numpy, inputs, radius_table, out=regrouped)
         return regrouped
-    objects = centres, group_labels, group_labels.shape[1], table
-    arguments = labels, votes, groups, points, *objects, regrouped
-    program.add(program.kernels("regroup").over("regroup", points, batch, *arguments))
+
+    kernels = program.kernels("regroup")
+    group_count = group_labels.shape[1]
+    arguments = labels, votes, groups, points, centres, group_labels, group_count, radius_table
+    program.add(kernels.over("regroup", points, batch, *arguments, regrouped))
     return regrouped

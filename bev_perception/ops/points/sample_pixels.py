@@ -1,9 +1,4 @@
-"""A uniform sample of the valid pixels: the first that a shuffled order meets.
-
-valid: [batch, row, column]. order: [pixel], a permutation.
-Outputs: chosen [batch, point], as row * width + column and rising; taken, a mask of them; and
-distinct [batch], their number. Too few pixels are repeated in a cycle, and none gives zeros.
-"""
+"""Takes a uniform sample of an image's valid pixels."""
 
 from math import ceil
 
@@ -13,11 +8,14 @@ from bev_perception.arrays import Array
 from bev_perception.compute.contract import INT, operator
 from bev_perception.compute.program import Buffer, Program
 
-_THREADS = 1024
+_THREADS_PER_BLOCK = 1024
 
 
 def sample_pixels_numpy(valid: Array, order: Array, points: int) -> tuple[Array, Array, int]:
-    chosen, taken = np.sort(order[valid.ravel()[order] > 0][:points]), np.zeros_like(valid)
+    """Return one image's chosen pixels, their mask, and the number of distinct ones."""
+    valid_in_order = order[valid.ravel()[order] > 0]
+    chosen = np.sort(valid_in_order[:points])
+    taken = np.zeros_like(valid)
     taken.flat[chosen] = True
     return np.resize(chosen, points), taken, len(chosen)
 
@@ -26,16 +24,38 @@ def sample_pixels_numpy(valid: Array, order: Array, points: int) -> tuple[Array,
 def sample_pixels(
     program: Program, valid: Buffer, order: Buffer, points: int
 ) -> tuple[Buffer, Buffer, Buffer]:
-    batch, pixels = valid.shape[0], order.shape[0]
-    chosen, taken = program.zeros((batch, points), np.int32), program.zeros(valid.shape, np.int32)
+    """Choose the first `points` valid pixels that a shuffled order meets.
+
+    Args:
+        valid: [batch, row, column], 1 for each pixel that may be chosen.
+        order: [pixel], a permutation.
+
+    Returns:
+        chosen: [batch, point], each as row * width + column, in rising order. Too few pixels are
+            repeated in a cycle, and an image with none gives zeros.
+        taken: [batch, row, column], a mask of the chosen pixels.
+        distinct: [batch], the number of chosen pixels without the repeats.
+    """
+    batch = valid.shape[0]
+    chosen = program.zeros((batch, points), np.int32)
+    taken = program.zeros(valid.shape, np.int32)
     distinct = program.zeros((batch,), np.int32)
+    outputs = chosen, taken, distinct
     if not program.gpu:
-        program.add_each(sample_pixels_numpy, [valid], order, points, out=(chosen, taken, distinct))
-        return chosen, taken, distinct
-    plugin, blocks = program.kernels("sample_pixels"), (ceil(pixels / _THREADS), batch)
-    counts = [program.zeros(blocks[::-1], np.int32) for _ in range(2)]
-    program.add(plugin.step("count_valid", blocks, _THREADS, valid, order, pixels, *counts))
-    program.add(plugin.step("take", blocks, _THREADS, valid, order, pixels, points, *counts, taken))
-    arguments = taken, pixels, points, counts[1], chosen, distinct
-    program.add(plugin.step("list", blocks, _THREADS, *arguments))
-    return chosen, taken, distinct
+        program.add_each(sample_pixels_numpy, [valid], order, points, out=outputs)
+        return outputs
+
+    kernels = program.kernels("sample_pixels")
+    pixels = order.shape[0]
+    blocks_per_image = ceil(pixels / _THREADS_PER_BLOCK)
+    valid_counts = program.zeros((batch, blocks_per_image), np.int32)
+    taken_counts = program.zeros((batch, blocks_per_image), np.int32)
+
+    def for_each_pixel(kernel: str, *arguments: Buffer | int) -> None:
+        blocks = blocks_per_image, batch
+        program.add(kernels.step(kernel, blocks, _THREADS_PER_BLOCK, *arguments))
+
+    for_each_pixel("count_valid", valid, order, pixels, valid_counts, taken_counts)
+    for_each_pixel("take", valid, order, pixels, points, valid_counts, taken_counts, taken)
+    for_each_pixel("list", taken, pixels, points, taken_counts, chosen, distinct)
+    return outputs

@@ -1,9 +1,4 @@
-"""A feature map resized to one of SOLOv2's grids, followed by x, y and six zeros.
-
-features: [batch, row, column, channel], with a multiple of 8 channels. Before its coordinates are
-added, it is thinned to every `step`th line and resized to `size`.
-Output: [batch, side, side, channel + 8].
-"""
+"""Resizes a feature map to one of SOLOv2's grids, and adds each cell's coordinates."""
 
 import numpy as np
 
@@ -14,33 +9,64 @@ from bev_perception.ops.images.resampling import band, resized
 
 
 def coordinate_channels(x: Array, y: Array) -> Array:
-    return np.pad(np.dstack(np.meshgrid(x, y)), ((0, 0), (0, 0), (0, 6)))
+    """Return a map [row, column, 8] of each column's x, each row's y and six zeros."""
+    xy = np.dstack(np.meshgrid(x, y))
+    return np.pad(xy, ((0, 0), (0, 0), (0, 6)))
 
 
-def grid_features_numpy(features: Array, down: Array, across: Array, places: Array) -> Array:
-    return np.concatenate([across @ np.tensordot(down, features, 1), places], axis=2)
+def _grid_from_map(map_lines: int, step: int, resized_lines: int, side: int) -> Array:
+    """Return the matrix [grid line, map line] that thins one axis and then resizes it twice."""
+    thinned = np.eye(map_lines, dtype=np.float32)[::step]
+    return resized(resized(thinned, resized_lines), side)
+
+
+def _grid_coordinates(resized_lines: int, side: int) -> Array:
+    """Return coordinates that run from -1 to 1 along one axis, once resized to the grid."""
+    coordinates = np.linspace(-1, 1, resized_lines, dtype=np.float32)
+    return resized(coordinates[:, None], side)
+
+
+def grid_features_numpy(features: Array, down: Array, across: Array, coordinates: Array) -> Array:
+    """Return one map's grid. The matrices `down` and `across` resize its height and its width."""
+    grid_rows = np.tensordot(down, features, 1)
+    return np.concatenate([across @ grid_rows, coordinates], axis=2)
 
 
 @operator(takes=[REAL], gives=[REAL])
 def grid_features(
     program: Program, features: Buffer, step: int, size: tuple[int, int], side: int
 ) -> Buffer:
+    """Thin a map to every `step`th line, resize it to `size`, add coordinates, and resize it again.
+
+    Args:
+        features: [batch, row, column, channel], with a multiple of 8 channels.
+        size: The width and the height at which the coordinates are added.
+
+    Returns:
+        grid: [batch, side, side, channel + 8], the features followed by x, y and six zeros.
+    """
     batch, height, width, channels = features.shape
-    across, down = (
-        resized(resized(np.eye(old, dtype=np.float32)[::step], new), side)
-        for old, new in zip((width, height), size, strict=True)
-    )
-    x, y = (resized(np.linspace(-1, 1, new, dtype="f4")[:, None], side) for new in size)
-    places, grid = (
-        coordinate_channels(x, y),
-        program.zeros((batch, side, side, channels + 8), program.feature_dtype),
-    )
+    resized_width, resized_height = size
+    across = _grid_from_map(width, step, resized_width, side)
+    down = _grid_from_map(height, step, resized_height, side)
+    x = _grid_coordinates(resized_width, side)
+    y = _grid_coordinates(resized_height, side)
+    coordinates = coordinate_channels(x, y)
+    grid = program.zeros((batch, side, side, channels + 8), program.feature_dtype)
     if not program.gpu:
-        program.add_each(grid_features_numpy, [features], down, across, places, out=grid)
+        program.add_each(grid_features_numpy, [features], down, across, coordinates, out=grid)
         return grid
-    rows, columns = (program.constant(band(matrix)) for matrix in (down, across))
-    bands = rows, rows.shape[1] - 1, columns, columns.shape[1] - 1
-    arguments = features, width, height, channels // 8, *bands, program.constant(places[..., :2])
-    threads, plugin = side * side * (channels // 8 + 1), program.kernels("grid_features")
-    program.add(plugin.over("grid_features", threads, batch, *arguments, side, grid))
+
+    down_band = program.constant(band(down))
+    across_band = program.constant(band(across))
+    xy = program.constant(coordinates[..., :2])
+    # A band's first column is a source line, and the others are the taps.
+    down_taps = down_band.shape[1] - 1
+    across_taps = across_band.shape[1] - 1
+
+    kernels = program.kernels("grid_features")
+    octets = channels // 8
+    threads = side * side * (octets + 1)
+    inputs = features, width, height, octets, down_band, down_taps, across_band, across_taps, xy
+    program.add(kernels.over("grid_features", threads, batch, *inputs, side, grid))
     return grid

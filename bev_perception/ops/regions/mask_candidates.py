@@ -1,9 +1,6 @@
-"""SOLOv2's best pairs of a cell and a class, with each cell's kernel.
+"""Picks SOLOv2's candidates: the best pairs of a grid cell and a class.
 
-A pair counts if it scores above 0.1, and no lower than in the cells to its left, above, and both.
-logits and kernels: for each grid [batch, side, side, channel]. Logits may have spare channels.
-Outputs: kernels [batch, count, channel], and candidates [batch, count, 3]: the score, the class and
-the area that the mask must exceed. Spare places score 0.
+A cell's kernel is the convolution weights that SOLOv2 predicts there to make a mask.
 """
 
 from collections.abc import Sequence
@@ -17,49 +14,81 @@ from bev_perception.compute.contract import FLOAT, REAL, operator
 from bev_perception.compute.program import Buffer, Program
 from bev_perception.ops.top_k import top_k
 
-LEAST_SCORE = 0.1
+_LEAST_SCORE = 0.1
 _LEAST_AREAS = 8, 8, 16, 32, 32
+"""The area, in pixels of the mask, that a mask from each of the five grids must exceed."""
 
 
 def peaks_numpy(logits: Sequence[Array], classes: int) -> Array:
+    """Return the scores [batch, cell, class] of all grids, with 0 where a neighbour's is higher."""
     scores = []
-    for own in (grid[..., :classes] for grid in logits):
-        padded = np.pad(own, ((0, 0), (1, 0), (1, 0), (0, 0)), "edge")
-        rivals = np.max([padded[:, 1:, :-1], padded[:, :-1, 1:], padded[:, :-1, :-1]], axis=0)
-        scores.append(np.where(own >= rivals, expit(own), 0).reshape(len(own), -1, classes))
+    for grid in logits:
+        class_logits = grid[..., :classes]
+        padded = np.pad(class_logits, ((0, 0), (1, 0), (1, 0), (0, 0)), "edge")
+        left = padded[:, 1:, :-1]
+        above = padded[:, :-1, 1:]
+        above_left = padded[:, :-1, :-1]
+        is_peak = class_logits >= np.max([left, above, above_left], axis=0)
+        grid_scores = np.where(is_peak, expit(class_logits), 0)
+        scores.append(grid_scores.reshape(len(grid), -1, classes))
     return np.hstack(scores)
 
 
 def gather_numpy(scores: Array, best: Array, *kernels: Array) -> tuple[Array, Array]:
-    rows = [grid.reshape(-1, grid.shape[2]) for grid in kernels]
+    """Return one image's kernels and candidates. `best` holds flat indices of scores, or -1."""
+    kernels_by_grid = [grid.reshape(-1, grid.shape[2]) for grid in kernels]
+    cell_counts = [len(grid_kernels) for grid_kernels in kernels_by_grid]
     cells, labels = np.divmod(best.clip(0), scores.shape[1])
-    areas = np.repeat(_LEAST_AREAS, [len(each) for each in rows])[cells]
-    return np.vstack(rows)[cells], np.column_stack(
-        [scores[cells, labels] * (best >= 0), labels, areas]
-    )
+
+    best_scores = np.where(best >= 0, scores[cells, labels], 0)
+    least_areas = np.repeat(_LEAST_AREAS, cell_counts)[cells]
+    candidates = np.column_stack([best_scores, labels, least_areas])
+    return np.vstack(kernels_by_grid)[cells], candidates
 
 
 @operator(takes=[[REAL] * 5, [REAL] * 5], gives=[REAL, FLOAT])
 def mask_candidates(
     program: Program, logits: Sequence[Buffer], kernels: Sequence[Buffer], classes: int, count: int
 ) -> tuple[Buffer, Buffer]:
-    (batch, _, _, channels), sides = kernels[0].shape, [grid.shape[1] for grid in logits]
-    *firsts, cells = accumulate((side * side for side in sides), initial=0)
+    """Pick the best `count` pairs of a cell and a class, and gather each cell's kernel.
+
+    A pair counts if it scores above 0.1, and no lower than its class does in the cells to the
+    left, above, and above to the left.
+
+    Args:
+        logits: [batch, side, side, channel] for each grid. It may have spare channels.
+        kernels: [batch, side, side, channel] for each grid.
+
+    Returns:
+        gathered: [batch, count, channel], the kernel of each candidate.
+        candidates: [batch, count, 3], the score, the class, and the area that the mask must exceed.
+            Spare places score 0.
+    """
+    batch, _, _, channels = kernels[0].shape
+    sides = [grid.shape[1] for grid in logits]
+    *first_cells, cells = accumulate((side * side for side in sides), initial=0)
     scores = program.zeros((batch, cells, classes), np.float32)
-    floor = program.constant(np.array([LEAST_SCORE], np.float32))
+    floor = program.constant(np.array([_LEAST_SCORE], np.float32))
     gathered = program.zeros((batch, count, channels), program.feature_dtype)
-    outputs = gathered, program.zeros((batch, count, 3), np.float32)
+    candidates = program.zeros((batch, count, 3), np.float32)
+    outputs = gathered, candidates
     if not program.gpu:
         program.add_numpy(peaks_numpy, logits, classes, out=scores)
         best = top_k(program, scores, floor, count)
         program.add_each(gather_numpy, [scores, best, *kernels], out=outputs)
         return outputs
-    plugin, octets = program.kernels("mask_candidates"), channels // 8
-    for grid, side, first in zip(logits, sides, firsts, strict=True):
-        finding = grid, side, grid.shape[3], classes, first, cells, scores
-        program.add(plugin.over("find_peaks", side * side * classes, batch, *finding))
-    chosen = scores, cells, classes, top_k(program, scores, floor, count), count
-    for grid, side, first, area in zip(kernels, sides, firsts, _LEAST_AREAS, strict=True):
-        gathering = grid, octets, side, first, float(area), *chosen, *outputs
-        program.add(plugin.over("gather_kernels", count * octets, batch, *gathering))
+
+    module = program.kernels("mask_candidates")
+    for grid, side, first_cell in zip(logits, sides, first_cells, strict=True):
+        logit_channels = grid.shape[3]
+        finding = grid, side, logit_channels, classes, first_cell, cells, scores
+        program.add(module.over("find_peaks", side * side * classes, batch, *finding))
+
+    best = top_k(program, scores, floor, count)
+    octets = channels // 8
+    grids = zip(kernels, sides, first_cells, _LEAST_AREAS, strict=True)
+    for grid, side, first_cell, least_area in grids:
+        source = grid, octets, side, first_cell, float(least_area)
+        gathering = *source, scores, cells, classes, best, count, gathered, candidates
+        program.add(module.over("gather_kernels", count * octets, batch, *gathering))
     return outputs
