@@ -1,14 +1,18 @@
-// Farthest point sampling. See ops/farthest_points.py.
+// Samples the farthest points of a cloud. See ops/points/farthest_points.py.
 //
-// The samples depend on each other, so what counts is latency. Points are sorted into small, compact
-// buckets, each watched by one lane, and a sample updates only the few that it can change. In each
-// round every warp offers its farthest point, and as many are taken as provably come next.
+// The samples depend on each other, so what counts is latency. Points are sorted into small,
+// compact buckets, each watched by one thread, and a sample updates only the few buckets that it
+// can change. In each round every warp offers its farthest point, and as many offers are taken as
+// provably come next.
 #include "points.cuh"
 
-constexpr int THREADS = 32 * WARPS, BUCKET = 32 * PER_LANE, BUCKETS = (POINTS + BUCKET - 1) / BUCKET;
-constexpr int SIDE = 1 << CELL_BITS, CELLS = SIDE * SIDE * SIDE;
+constexpr int THREADS = 32 * WARPS;
+constexpr int BUCKET = 32 * PER_LANE;  // A bucket holds this many points.
+constexpr int BUCKETS = (POINTS + BUCKET - 1) / BUCKET;
+constexpr int SIDE = 1 << CELL_BITS;  // The sort's grid has this many cells along each axis.
+constexpr int CELLS = SIDE * SIDE * SIDE;
 constexpr unsigned TIE_MASK = (1 << TIE_BITS) - 1;
-constexpr Key NO_CANDIDATE = 0xffffffff;  // Below every candidate, and names point 0.
+constexpr Key NO_CANDIDATE = 0xffffffff;  // It is below every candidate's key, and names point 0.
 
 #if IN_SHARED_MEMORY
 using Index = unsigned short;
@@ -16,39 +20,51 @@ using Index = unsigned short;
 using Index = int;
 #endif
 
-__device__ unsigned height_of(float distance) { return distance < 0 ? 0 : __float_as_uint(distance) + 1; }
+// Returns the high half of a key. It sorts like the distance, and is 0 for no candidate.
+__device__ unsigned height_of(float distance) {
+  return distance < 0 ? 0 : __float_as_uint(distance) + 1;
+}
 
-// Ties go as in the original's reduction tree: by the reversed low bits of the index, then by the rest.
+// Returns a key that is greatest for the next sample. Ties go as in the original's reduction tree:
+// by the reversed low bits of the index, and then by the rest.
 __device__ Key key_of(float distance, unsigned index) {
   if (distance < 0) return NO_CANDIDATE;
   return make_key(height_of(distance), ~(__brev(index & TIE_MASK) | index >> TIE_BITS));
 }
 
+// Returns the index that `key_of` was given.
 __device__ unsigned index_of(Key key) {
   const unsigned rank = ~unsigned(key);
   return (__brev(rank) & TIE_MASK) | rank << TIE_BITS;
 }
 
+// The farthest point of one warp's buckets.
 struct alignas(16) Offer {
   float3 point;
-  unsigned runner_up;  // The most that the high half of any of the warp's keys can be after it.
+  unsigned runner_up;  // Once the point is taken, none of the warp's keys has a greater high half.
   Key key;
 };
 
-// A counting sort along the Morton curve. The result does not depend on the order within a cell.
+// Fills `order` with the points' indices along the Morton curve, by a counting sort. The samples do
+// not depend on the order within a cell.
 __device__ void sort_by_place(const float3* xyz, int* cells, Index* order) {
+  // Find the bounds of the whole cloud.
   __shared__ float3 corners[2][WARPS];
   Bounds all;
   for (int i = threadIdx.x; i < POINTS; i += THREADS) all.add({xyz[i], xyz[i]});
   all.add_other_lanes();
-  if (threadIdx.x % 32 == 0) corners[0][threadIdx.x / 32] = all.low, corners[1][threadIdx.x / 32] = all.high;
+  if (threadIdx.x % 32 == 0) {
+    corners[0][threadIdx.x / 32] = all.low;
+    corners[1][threadIdx.x / 32] = all.high;
+  }
   for (int cell = threadIdx.x; cell < CELLS; cell += THREADS) cells[cell] = 0;
   __syncthreads();
   for (int warp = 0; warp < WARPS; ++warp) all.add({corners[0][warp], corners[1][warp]});
 
+  // Count the points of each cell.
   const float3 size = all.high - all.low;
   const float scale = SIDE / fmaxf(size.x, fmaxf(size.y, size.z));
-  const auto spread = [](float place) {
+  const auto spread_bits = [](float place) {
     const int whole = min(max(__float2int_rz(place), 0), SIDE - 1);
     int bits = 0;
     for (int bit = 0; bit < CELL_BITS; ++bit) bits |= (whole >> bit & 1) << 3 * bit;
@@ -56,27 +72,31 @@ __device__ void sort_by_place(const float3* xyz, int* cells, Index* order) {
   };
   const auto cell_of = [&](int i) {
     const float3 place = (xyz[i] - all.low) * scale;
-    return cells + (spread(place.x) | spread(place.y) << 1 | spread(place.z) << 2);
+    return cells + (spread_bits(place.x) | spread_bits(place.y) << 1 | spread_bits(place.z) << 2);
   };
   for (int i = threadIdx.x; i < POINTS; i += THREADS) atomicAdd(cell_of(i), 1);
   __syncthreads();
 
-  constexpr int SHARE = (CELLS + THREADS - 1) / THREADS | 1;  // Odd, to avoid bank conflicts.
-  const int first = threadIdx.x * SHARE, end = min(first + SHARE, CELLS);
+  // Turn the counts into starts. Each thread's share is odd, to avoid conflicts in shared memory.
+  constexpr int SHARE = (CELLS + THREADS - 1) / THREADS | 1;
+  const int first = threadIdx.x * SHARE;
+  const int end = min(first + SHARE, CELLS);
   int start = 0;
   for (int cell = first; cell < end; ++cell) start += cells[cell];
   start = block_sum_before(start);
   for (int cell = first; cell < end; ++cell) {
     const int count = cells[cell];
-    cells[cell] = start, start += count;
+    cells[cell] = start;
+    start += count;
   }
   __syncthreads();
+
   for (int i = threadIdx.x; i < POINTS; i += THREADS) order[atomicAdd(cell_of(i), 1)] = i;
   __syncthreads();
 }
 
-// Calls `visit` with each of this lane's points in the bucket that the lane `owner` watches.
-// Neighbouring buckets go to different warps, since they are updated together.
+// Calls `visit` with each of this thread's points in the bucket that the warp's thread `owner`
+// watches. Neighbouring buckets go to different warps, since they are updated together.
 template <typename Visit>
 __device__ void for_points(const Index* order, int owner, Visit visit) {
   const int first = (owner * WARPS + threadIdx.x / 32) * BUCKET + threadIdx.x % 32;
@@ -85,14 +105,19 @@ __device__ void for_points(const Index* order, int owner, Visit visit) {
     if (first + 32 * part < POINTS) visit(order[first + 32 * part]);
 }
 
-// One block for each cloud.
+// Writes the indices and the coordinates of each cloud's samples. Each cloud has one block.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    farthest_points(const float3* xyz, int samples, float4* scratch, int* indices, float3* sampled) {
+    farthest_points(const float3* xyz, int samples, float4* scratch, int* indices,
+                    float3* sampled) {
   extern __shared__ float4 shared[];
   __shared__ Offer offers[WARPS];
-  __shared__ float4 queue[WARPS];  // By rank, each with its index, or -1 if it must wait.
-  xyz += blockIdx.x * POINTS, indices += blockIdx.x * samples, sampled += blockIdx.x * samples;
-  // Each point, with its squared distance to the samples so far.
+  // The queue holds the offers by rank, each with its index, or with -1 if it must wait.
+  __shared__ float4 queue[WARPS];
+  xyz += blockIdx.x * POINTS;
+  indices += blockIdx.x * samples;
+  sampled += blockIdx.x * samples;
+
+  // A point's fourth value is its squared distance to the samples so far, or -1 for no candidate.
   float4* points = IN_SHARED_MEMORY ? shared : scratch + blockIdx.x * 2 * POINTS;
   Index* order = reinterpret_cast<Index*>(points + POINTS);
   sort_by_place(xyz, reinterpret_cast<int*>(points), order);
@@ -101,7 +126,9 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   if (threadIdx.x == 0) queue[0] = {xyz[0].x, xyz[0].y, xyz[0].z, __int_as_float(0)};
   __syncthreads();
 
-  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  // Each thread keeps the bounds and the best key of the bucket that it watches.
+  const int warp = threadIdx.x / 32;
+  const int lane = threadIdx.x % 32;
   Bounds bounds;
   Key best = NO_CANDIDATE;
   for (int owner = 0; owner * WARPS + warp < BUCKETS; ++owner) {
@@ -111,19 +138,29 @@ extern "C" __global__ void __launch_bounds__(THREADS)
       bucket.add({xyz_of(points[i]), xyz_of(points[i])});
       key = max(key, key_of(points[i].w, i));
     });
-    bucket.add_other_lanes(), key = warp_max(key);
-    if (lane == owner) bounds = bucket, best = key;
+    bucket.add_other_lanes();
+    key = warp_max(key);
+    if (lane == owner) {
+      bounds = bucket;
+      best = key;
+    }
   }
 
   Offer offer;
   for (int done = 0, taken = 1; done < samples;) {
-    if (warp == WARPS - 1 && lane < min(taken, samples - done))
-      indices[done + lane] = __float_as_int(queue[lane].w), sampled[done + lane] = xyz_of(queue[lane]);
+    // The first `taken` points of the queue are the next samples.
+    if (warp == WARPS - 1 && lane < min(taken, samples - done)) {
+      indices[done + lane] = __float_as_int(queue[lane].w);
+      sampled[done + lane] = xyz_of(queue[lane]);
+    }
 
+    // Update the buckets that those samples can change. `reaching` has a bit for each sample.
     unsigned reaching = 0;
 #pragma unroll 2
-    for (int rank = 0; rank < taken; ++rank)
-      reaching |= (height_of(bounds.squared_distance_to(xyz_of(queue[rank]))) < high_of(best)) << rank;
+    for (int rank = 0; rank < taken; ++rank) {
+      const float to_bucket = bounds.squared_distance_to(xyz_of(queue[rank]));
+      reaching |= (height_of(to_bucket) < high_of(best)) << rank;
+    }
     const unsigned reached = __ballot_sync(ALL_LANES, reaching);
     for (unsigned owners = reached; owners; owners &= owners - 1) {
       const int owner = __ffs(owners) - 1;
@@ -131,8 +168,10 @@ extern "C" __global__ void __launch_bounds__(THREADS)
       Key key = NO_CANDIDATE;
       for_points(order, owner, [&](int i) {
         float4 point = points[i];
-        for (unsigned left = ranks; left; left &= left - 1)
-          point.w = fminf(point.w, squared_distance(xyz_of(point), xyz_of(queue[__ffs(left) - 1])));
+        for (unsigned left = ranks; left; left &= left - 1) {
+          const float to_sample = squared_distance(xyz_of(point), xyz_of(queue[__ffs(left) - 1]));
+          point.w = fminf(point.w, to_sample);
+        }
         points[i].w = point.w;
         key = max(key, key_of(point.w, i));
       });
@@ -140,15 +179,18 @@ extern "C" __global__ void __launch_bounds__(THREADS)
       if (lane == owner) best = key;
     }
 
+    // A warp makes a new offer in the first round, and whenever one of its buckets was updated.
     if (reached || !done) {
-      offer.key = warp_max(best), offer.point = xyz_of(points[index_of(offer.key)]);
+      offer.key = warp_max(best);
+      offer.point = xyz_of(points[index_of(offer.key)]);
       const int owner = __ffs(__ballot_sync(ALL_LANES, best == offer.key)) - 1;
-      unsigned after = lane == owner ? 0 : high_of(best);
+      unsigned runner_up = lane == owner ? 0 : high_of(best);
       for_points(order, owner, [&](int i) {
         const float4 point = points[i];
-        after = max(after, height_of(fminf(point.w, squared_distance(xyz_of(point), offer.point))));
+        const float once_taken = fminf(point.w, squared_distance(xyz_of(point), offer.point));
+        runner_up = max(runner_up, height_of(once_taken));
       });
-      offer.runner_up = warp_max(after);
+      offer.runner_up = warp_max(runner_up);
       if (lane == 0) offers[warp] = offer;
     }
     done += taken;
@@ -156,14 +198,20 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 
     // An offer must wait if a better one would bring it nearer, or might leave a rival behind.
     const Offer other = offers[lane % WARPS];
-    const bool better = lane < WARPS && (other.key > offer.key || (other.key == offer.key && lane < warp));
-    const bool spoils = height_of(squared_distance(other.point, offer.point)) < high_of(offer.key) ||
-                        other.runner_up >= high_of(offer.key);
+    const bool better =
+        lane < WARPS && (other.key > offer.key || (other.key == offer.key && lane < warp));
+    const float between = squared_distance(other.point, offer.point);
+    const bool spoils =
+        height_of(between) < high_of(offer.key) || other.runner_up >= high_of(offer.key);
     const int rank = __popc(__ballot_sync(ALL_LANES, better));
     const int index = __any_sync(ALL_LANES, better && spoils) ? -1 : int(index_of(offer.key));
-    if (lane == 0) queue[rank] = {offer.point.x, offer.point.y, offer.point.z, __int_as_float(index)};
+    if (lane == 0)
+      queue[rank] = {offer.point.x, offer.point.y, offer.point.z, __int_as_float(index)};
     __syncthreads();
-    const unsigned waiting = __ballot_sync(ALL_LANES, lane >= WARPS || __float_as_int(queue[lane % WARPS].w) < 0);
+
+    // The next round takes the offers that rank before the first which waits.
+    const unsigned waiting =
+        __ballot_sync(ALL_LANES, lane >= WARPS || __float_as_int(queue[lane % WARPS].w) < 0);
     taken = waiting ? __ffs(waiting) - 1 : 32;
   }
 }

@@ -1,4 +1,4 @@
-// Pools each region from the pyramid level that suits its size. See ops/roi_align.py.
+// Pools regions from a feature pyramid. See ops/regions/roi_align.py.
 #include "real.cuh"
 
 constexpr int BINS = 7;
@@ -12,24 +12,37 @@ struct Sample {
     float place = low + (sample + 0.5f) * (fmaxf(high - low, 1) / (2 * BINS));
     const float inside = place >= -1 && place <= size;
     place = fminf(fmaxf(place, 0), size - 1);
-    lines[0] = place, lines[1] = min(lines[0] + 1, size - 1);
-    weights[1] = inside * (place - lines[0]), weights[0] = inside - weights[1];
+    lines[0] = place;
+    lines[1] = min(lines[0] + 1, size - 1);
+    weights[1] = inside * (place - lines[0]);
+    weights[0] = inside - weights[1];
   }
 };
 
-// A thread for eight channels of one bin. The first level is `width` by `height`, and each halves it.
-extern "C" __global__ void roi_align(const Octet* p2, const Octet* p3, const Octet* p4, const Octet* p5,
-                                     int width, int height, int octets, const float* regions,
-                                     const int* chosen, Octet* pooled) {
-  const int thread = blockIdx.x * blockDim.x + threadIdx.x, bin = thread / octets;
+// Writes each bin of each chosen region as the mean of four bilinear samples, from the level that
+// suits the region's size. A thread writes eight channels of one bin. The first level, p2, is
+// `width` by `height`, and each further one halves that.
+extern "C" __global__ void roi_align(const Octet* p2, const Octet* p3, const Octet* p4,
+                                     const Octet* p5, int width, int height, int octets,
+                                     const float* regions, const int* chosen, Octet* pooled) {
+  const int thread = blockIdx.x * blockDim.x + threadIdx.x;
+  const int bin = thread / octets;
   if (bin >= BINS * BINS) return;
+
+  // A region starts with its image's index, x1, y1, x2 and y2. A side of 224 pixels suits p4.
   const float* region = regions + 7 * chosen[blockIdx.y];
   const float side = sqrtf((region[3] - region[1]) * (region[4] - region[2]));
-  const int level = fminf(fmaxf(floorf(4 + log2f(side / 224) + 1e-6f), 2), 5) - 2, image = region[0];
+  const int level = fminf(fmaxf(floorf(4 + log2f(side / 224) + 1e-6f), 2), 5) - 2;
+  const int image = region[0];
   const float scale = 0.25f / (1 << level);
-  width >>= level, height >>= level;
-  const Octet* map = level == 0 ? p2 : level == 1 ? p3 : level == 2 ? p4 : p5;
+  width >>= level;
+  height >>= level;
+  const Octet* map = level == 0   ? p2
+                     : level == 1 ? p3
+                     : level == 2 ? p4
+                                  : p5;
   map += 1ll * max(image, 0) * height * width * octets + thread % octets;
+
   float sums[8] = {};
 #pragma unroll
   for (int sample = 0; sample < 4; ++sample) {
@@ -42,6 +55,7 @@ extern "C" __global__ void roi_align(const Octet* p2, const Octet* p3, const Oct
       for (int c = 0; c < 8; ++c) sums[c] += weight * values.values[c];
     }
   }
+
   Octet result;
   for (int c = 0; c < 8; ++c) result.values[c] = image < 0 ? 0 : sums[c] / 4;
   pooled[1ll * blockIdx.y * BINS * BINS * octets + thread] = result;

@@ -14,7 +14,7 @@ from bev_perception.compute.contract import FLOAT, operator
 from bev_perception.compute.program import Buffer, Program
 
 _EMPTY = np.float32(0.01)
-"""The value in metres, inverted or not, up to which a pixel is a hole."""
+"""The value in metres, inverted or not, up to which a pixel is a hole. It is the kernels' SET."""
 _FARTHEST = np.float32(3)
 """The depth in metres from which depths are subtracted to invert them."""
 _BANDS = (2, np.inf, 3), (1, 2, 5), (_EMPTY, 1, 7)

@@ -35,7 +35,7 @@ def _image_from_logits(logit_lines: int, cropped_lines: int, image_lines: int) -
     return resized(enlarged[:cropped_lines], image_lines)
 
 
-def _box_around(mask: Array) -> tuple[int, int, int, int]:
+def _box_around(mask: Array) -> tuple[np.intp, ...]:
     """Return x1, y1, x2 and y2 of a mask that is not empty."""
     columns = np.flatnonzero(mask.any(axis=0))
     rows = np.flatnonzero(mask.any(axis=1))
