@@ -65,6 +65,7 @@ def grid_features(
     across_taps = across_band.shape[1] - 1
 
     kernels = program.kernels("grid_features")
+    assert channels % 8 == 0, "the kernel moves eight channels at once"
     octets = channels // 8
     threads = side * side * (octets + 1)
     inputs = features, width, height, octets, down_band, down_taps, across_band, across_taps, xy

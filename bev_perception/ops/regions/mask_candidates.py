@@ -85,6 +85,7 @@ def mask_candidates(
         program.add(module.over("find_peaks", side * side * classes, batch, *finding))
 
     best = top_k(program, scores, floor, count)
+    assert channels % 8 == 0, "the kernel moves eight channels at once"
     octets = channels // 8
     grids = zip(kernels, sides, first_cells, _LEAST_AREAS, strict=True)
     for grid, side, first_cell, least_area in grids:

@@ -1,7 +1,7 @@
 """Makes Faster R-CNN's region proposals, as torchvision does."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, update_wrapper
 
 import numpy as np
 
@@ -87,7 +87,7 @@ def propose(
     scores = program.zeros((batch, all_anchors), np.float32)
     if not program.gpu:
         form = partial(decode_anchors_numpy, image_size=image_size, padded_size=padded_size)
-        program.add_each(form, levels, out=(boxes, scores))
+        program.add_each(update_wrapper(form, decode_anchors_numpy), levels, out=(boxes, scores))
     else:
         kernels = program.kernels("propose")
         width, height = map(float, image_size)

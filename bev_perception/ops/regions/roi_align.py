@@ -108,6 +108,7 @@ def roi_align(
         return pooled
 
     kernels = program.kernels("roi_align")
+    assert channels % 8 == 0, "the kernel moves eight channels at once"
     octets = channels // 8
     threads = BINS * BINS * channels // 8
     arguments = *levels, width, height, octets, regions, chosen, pooled
