@@ -27,7 +27,7 @@ def test_replay_needs_neither_ros_nor_pytorch(bag, small_model, tmp_path):
     options = "--model", small_model(), "--score-threshold", 0.05, "--jsonl", tmp_path / "a/b.jsonl"
     result = bev_perception("replay", bag, *options, without=BASE_INSTALL_LACKS)
     assert result.returncode == 0, result.stderr
-    assert "4/4" in result.stderr
+    assert "4/4" not in result.stderr  # No progress bar goes into a pipe.
     detector = Detector.load(small_model(), 3, "onnxruntime")
     lines = read_jsonl((tmp_path / "a/b.jsonl").read_text())
     for line, frame in zip(lines, Drive().frames(), strict=True):

@@ -72,4 +72,4 @@ def test_what_cannot_be_done_is_named(small_model, tmp_path):
     with pytest.raises(PerceptionError, match="no operator BevLater"):
         evaluator(graph)
     result = in_this_process("export", small_model("solov2"), "-o", tmp_path / "g.onnx")
-    assert "only BEVDet and PVN3D" in str(result.exception)
+    assert "does not take models of the family instances" in str(result.exception)
