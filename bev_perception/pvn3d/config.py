@@ -10,16 +10,23 @@ from bev_perception.validation import Record, validated
 
 FAMILY = "pvn3d"
 NORMAL_NEIGHBOURS = 50
+"""The number of nearest points from which a normal is computed."""
 BALL_NEIGHBOURS = 16, 32
+"""The number of points in a ball, at each of a level's two scales."""
+POINT_FEATURES = 6
+"""The number of features that a point starts with: its colour and its normal."""
 InputSide = Annotated[int, Field(ge=48, le=2048, multiple_of=8)]
 
 
 class Level(Record):
-    """One set abstraction: its centres, and for each of two scales a radius and three widths."""
+    """One level of PointNet++, which describes the balls around some points at two scales."""
 
     centres: PositiveInt
+    """The number of points that are sampled as the centres of balls."""
     radii: tuple[PositiveFloat, PositiveFloat]
+    """The radius of the balls at each scale, in metres."""
     widths: tuple[tuple[int, int, int], tuple[int, int, int]]
+    """The widths of the three layers at each scale."""
     propagated: PositiveInt
     """The width of the features that flow back to the level before."""
 
@@ -33,29 +40,38 @@ _LEVELS = (
 
 
 class Pvn3dConfig(Record):
+    """The objects and the architecture of a PVN3D model."""
+
     variant: Literal["linemod", "ycb"]
-    """YCB-Video takes RGB, fills depth, has finer normals, and regroups points by their votes."""
+    """The data set whose recipe the model follows.
+
+    That of YCB-Video takes RGB, fills depth, has finer normals, and regroups points by their votes.
+    """
     objects: dict[int, RigidObject] = Field(min_length=1)
-    """By their ids in the data set, in the order of the labels from 1."""
+    """The objects by their ids in the data set, in the order of the labels from 1."""
     input_size: tuple[InputSide, InputSide] = (640, 480)
     """Frames are scaled to fit into this width and height."""
     points: PositiveInt = 12288
+    """The number of pixels that are sampled as points."""
     levels: tuple[Level, ...] = _LEVELS
+    """The levels of the cloud branch, from fine to coarse."""
     backbone_blocks: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (3, 4, 6, 3)
+    """The number of blocks in each of the four layers of the image branch's ResNet."""
     channels: PositiveInt = 64
     """The unit of every width outside the levels."""
     slopes: tuple[float, float, float] = (0.25, 0.25, 0.25)
-    """That the PReLU after each doubling has learned."""
+    """The slope that the PReLU has learned after each doubling of the image branch's map."""
 
     @field_validator("objects")
     @classmethod
-    def _distinct(cls, objects: dict[int, RigidObject]) -> dict[int, RigidObject]:
-        names = [each.name for each in objects.values()]
+    def _require_distinct_names(cls, objects: dict[int, RigidObject]) -> dict[int, RigidObject]:
+        names = [rigid_object.name for rigid_object in objects.values()]
         if len(set(names)) < len(names):
             raise ValueError(f"two are named {max(names, key=names.count)}")
         return objects
 
 
 def read_config(model: ModelFolder) -> Pvn3dConfig:
+    """Return a model's configuration, or raise if it is of another family or invalid."""
     model.require_family(FAMILY)
     return validated(Pvn3dConfig, model.metadata.config, model.path)

@@ -20,7 +20,8 @@ from bev_perception.ops.points.gather_points import gather_points, point_feature
 from bev_perception.ops.points.normals import normals
 from bev_perception.ops.points.sample_pixels import sample_pixels
 from bev_perception.pvn3d.config import NORMAL_NEIGHBOURS, read_config
-from bev_perception.pvn3d.framing import from_centre, resampled
+from bev_perception.pvn3d.depth_input import DepthInput, pixel_table
+from bev_perception.pvn3d.framing import resampled
 from bev_perception.pvn3d.network import Network, Points
 from bev_perception.pvn3d.rigid_fit import rigid_fit
 from bev_perception.pvn3d.settings import MIN_POINTS, SCORE_THRESHOLD
@@ -28,26 +29,43 @@ from bev_perception.pvn3d.symmetry import one_equivalent
 from bev_perception.pvn3d.voting import Instance, Voting
 from bev_perception.results.poses.poses import Pose, Poses
 from bev_perception.sensors.depth import RawDepth
-from bev_perception.sensors.image import DistortedImage, stored
+from bev_perception.sensors.image import stored
 from bev_perception.sensors.rgbd import RgbdFrame
 
 AnyEstimator = TypeVar("AnyEstimator", bound="Estimator")
+
+_COLOUR_MEAN = 0, 0, 0
+_COLOUR_STD = 1, 1, 1
+"""The network takes colour as it is, from 0 to 255."""
+_DEPTH_IMAGE = 1
+"""The index by which an `ImageError` names the depth. That of the colour is 0."""
 _FEWEST_PIXELS = 400
+"""A frame has no poses if fewer of its pixels than this have a depth."""
 _UNDIVIDED_SCORE = 0.6
-"""Above it, a symmetric object's points are of one mind."""
+"""From this score on, the points of a symmetric object are taken to vote for one pose."""
 
 
 class Inputs(NamedTuple):
+    """A frame that `Estimator.prepare` has made ready for `launch`."""
+
     frame: RgbdFrame
     colour: Array
+    """What `Preprocess.upload` returned for the colour image."""
     depth: RawDepth
+    """The depth, resampled to fit the network's input."""
     from_centre: Array
+    """The place of each of those depths in a pinhole picture, less the principal point."""
 
 
 class Estimator:
-    """Use it from one thread at a time. A frame's poses do not depend on earlier frames."""
+    """Estimates the poses of a model's objects in RGB-D frames.
+
+    Make one with `load`, and use it from one thread at a time. A frame's poses do not depend on
+    earlier frames.
+    """
 
     network_class = Network
+    """The network, which `bench` and tests replace."""
 
     @classmethod
     def load(
@@ -58,48 +76,72 @@ class Estimator:
         full_precision: bool = False,
         refine: bool = False,
     ) -> AnyEstimator:
-        folder, refiner = ModelFolder(model), None
-        read_config(folder)  # Its faults are no engine's.
+        """Load a model folder.
+
+        `engine` is auto, tensorrt, torch or onnxruntime. `full_precision` keeps the network in FP32
+        on a GPU. `refine` improves each pose by ICP, which needs Open3D and a model with meshes.
+        """
+        folder = ModelFolder(model)
+        read_config(folder)  # A faulty configuration must not be blamed on an engine.
+        refiner = None
         if refine:
             from bev_perception.pvn3d.refiner import Refiner
 
             refiner = Refiner(folder)
-        estimator = with_engine(EngineName(engine), lambda e: cls(folder, e, full_precision))
+        estimator = with_engine(
+            EngineName(engine), lambda opened: cls(folder, opened, full_precision)
+        )
         estimator.refine = refiner
         return estimator
 
     def __init__(self, model: ModelFolder, engine: Engine, full_precision: bool = False) -> None:
-        self.config, self.engine = (config := read_config(model)), engine
-        self.refine: Callable[[Pose, Array], Pose] | None = None
-        self._objects = list(config.objects.values())
-        self._landmarks = np.array([each.landmarks for each in self._objects])
-        self._program = program = Program(engine.gpu, full_precision=full_precision)
-        (width, height), ycb = config.input_size, config.variant == "ycb"
+        config = read_config(model)
+        objects = list(config.objects.values())
+        ycb = config.variant == "ycb"
+        program = Program(engine.gpu, full_precision=full_precision)
 
-        self._colour = Preprocess(program, 1, config.input_size, (0, 0, 0), (1, 1, 1))
-        network = self.network_class(program, engine, model, config, self._colour.output)
-        self._depth = program.input((1, height, width), np.float32)
-        self._focal = program.input((1, 2), np.float32)
-        self._from_centre = program.zeros((1, height, width, 2), np.float32)
-        self._last_from_centre: Array | None = None
-        order = program.constant(np.random.default_rng(0).permutation(width * height).astype("i4"))
+        # The network's image branch starts here, beside all that follows.
+        colour = Preprocess(program, 1, config.input_size, _COLOUR_MEAN, _COLOUR_STD)
+        network = self.network_class(program, engine, model, config, colour.output)
 
-        depth = fill_depth(program, self._depth.buffer) if ycb else self._depth.buffer
-        cloud, valid = back_project(program, depth, self._from_centre, self._focal.buffer)
+        # The depth becomes a cloud, of which a fixed number of points are sampled.
+        depth_input = DepthInput(program, config.input_size)
+        order = program.constant(_shuffled_pixels(config.input_size))
+        depth = depth_input.metres.buffer
+        if ycb:
+            depth = fill_depth(program, depth)
+        cloud, valid = back_project(
+            program, depth, depth_input.from_centre, depth_input.focal.buffer
+        )
         chosen, taken, distinct = sample_pixels(program, valid, order, config.points)
         xyz = gather_points(program, cloud, chosen)
-        beside = program.branch(engine.gpu and engine.gpu.new_stream())
-        facing = normals(beside, cloud, valid if ycb else taken, chosen, NORMAL_NEIGHBOURS)
-        features = point_features(beside, self._colour.output, facing, chosen)
-        program.fork(beside)
-        logits, offsets = network.finish(Points(chosen, xyz, features, beside))
-        self._voting = Voting(
-            program, self._objects, logits, offsets, xyz, distinct, by_centres=ycb
-        )
+
+        # The points' normals are computed while the network samples its farthest points.
+        fork = program.branch(engine.gpu.new_stream() if engine.gpu else None)
+        neighbours = valid if ycb else taken
+        point_normals = normals(fork, cloud, neighbours, chosen, NORMAL_NEIGHBOURS)
+        features = point_features(fork, colour.output, point_normals, chosen)
+        program.fork(fork)
+
+        # Each point gets a class, and votes for the landmarks of its object.
+        logits, offsets = network.finish(Points(chosen, xyz, features, fork))
+        voting = Voting(program, objects, logits, offsets, xyz, distinct, by_centres=ycb)
         self._distinct = program.output(distinct)
         program.prepare()
 
+        self.config = config
+        self.engine = engine
+        self.refine: Callable[[Pose, Array], Pose] | None = None
+        """What improves each pose from its object's points, if anything does."""
+        self._objects = objects
+        self._landmarks = np.array([rigid_object.landmarks for rigid_object in objects])
+        self._program = program
+        self._colour = colour
+        self._depth = depth_input
+        self._voting = voting
+
         self.programs = [program]
+        """The programs that run for a frame, which `bench` times step by step."""
         self.tensors = network.tensors | {
             "order": order,
             "depth": depth,
@@ -113,13 +155,15 @@ class Estimator:
         }
         """The last frame's intermediate results, for `Program.read`."""
         self.graph_inputs = {
-            "colour": self._colour.output,
-            "depth": self._depth.buffer,
-            "from_centre": self._from_centre,
-            "focal": self._focal.buffer,
-            "min_points": self._voting.min_points.buffer,
+            "colour": colour.output,
+            "depth": depth_input.metres.buffer,
+            "from_centre": depth_input.from_centre,
+            "focal": depth_input.focal.buffer,
+            "min_points": voting.min_points.buffer,
         }
-        self.graph_outputs = self._voting.outputs | {"distinct": distinct}
+        """The buffers that are the inputs of the single graph."""
+        self.graph_outputs = voting.outputs | {"distinct": distinct}
+        """The buffers that are the outputs of the single graph."""
 
     def estimate(
         self,
@@ -127,21 +171,24 @@ class Estimator:
         score_threshold: float = SCORE_THRESHOLD,
         min_points: int = MIN_POINTS,
     ) -> Poses:
-        return self.launch(self.prepare(frame), score_threshold, min_points)()
+        """Return the poses in a frame that score above the threshold, best first.
+
+        At least `min_points` of the sampled points must agree on an object's centre. Raise
+        `ImageError` if the colour or the depth cannot be decoded.
+        """
+        collect = self.launch(self.prepare(frame), score_threshold, min_points)
+        return collect()
 
     def prepare(self, frame: RgbdFrame, upload_buffer: int = 0) -> Inputs:
-        """Decode and upload. With a bank other than 0, another frame may be running meanwhile."""
+        """Decode a frame, and upload its colour.
+
+        With an upload buffer other than 0, another frame may be running meanwhile.
+        """
         crop = Crop.whole(frame.colour.size, self.config.input_size)
-        with blamed_on(1):
+        with blamed_on(_DEPTH_IMAGE):
             values, units_per_metre = frame.depth.decoded()
-        centre = tuple(frame.intrinsics[:2, 2])
-        if frame.pinhole_pixels is None:
-            lens = frame.colour.lens if isinstance(frame.colour, DistortedImage) else None
-            table = from_centre(crop, (values.shape[1], values.shape[0]), centre, lens)
-        else:
-            table = resampled(frame.pinhole_pixels, crop.resized_size) - np.array(
-                centre, np.float32
-            )
+        depth_size = values.shape[1], values.shape[0]
+        table = pixel_table(frame, crop, depth_size)
         colour = self._colour.upload({0: (stored(frame.colour), crop)}, upload_buffer)
         depth = RawDepth(resampled(values, crop.resized_size), units_per_metre)
         return Inputs(frame, colour, depth, table)
@@ -149,47 +196,60 @@ class Estimator:
     def launch(
         self, inputs: Inputs, score_threshold: float, min_points: int
     ) -> Callable[[], Poses]:
-        """Start the network, and return what waits for the poses. Call that before the next."""
-        self._load(inputs)
+        """Start the program, and return a function that waits for the poses.
+
+        Call that function before the next launch.
+        """
+        if self.engine.gpu:
+            self.engine.gpu.activate()
+        self._depth.load(inputs.depth, inputs.from_centre, inputs.frame.intrinsics)
+        self._colour.load(inputs.colour)
         self._voting.min_points.host[:] = min_points
         self._program.launch()
         return partial(self._collect, inputs.frame, score_threshold, min_points)
 
     def _collect(self, frame: RgbdFrame, score_threshold: float, min_points: int) -> Poses:
+        """Wait for the votes, and return the poses that fit them."""
         if self.engine.gpu:
             self.engine.gpu.wait()
-        enough = self._distinct[0] >= min(_FEWEST_PIXELS, self.config.points)
-        instances = list(self._voting.instances()) if enough else []
-        poses = sorted(self._fit(instances, score_threshold, min_points), key=lambda p: -p.score)
-        if (turn := frame.frame_from_optical) is not None:
-            poses = [pose.seen_from(turn) for pose in poses]
+        has_depth = self._distinct[0] >= min(_FEWEST_PIXELS, self.config.points)
+        instances = list(self._voting.instances()) if has_depth else []
+        poses = list(self._fit_poses(instances, score_threshold, min_points))
+        poses.sort(key=lambda pose: -pose.score)
+        if frame.frame_from_optical is not None:
+            poses = [pose.seen_from(frame.frame_from_optical) for pose in poses]
         return Poses(frame.stamp_ns, frame.frame_id, poses)
 
-    def _load(self, inputs: Inputs) -> None:
-        if self.engine.gpu:
-            self.engine.gpu.activate()
-        (values, units_per_metre), depth = inputs.depth, self._depth.host[0]
-        rows, columns = values.shape
-        if inputs.from_centre is not self._last_from_centre:
-            self._last_from_centre, depth[:] = inputs.from_centre, 0
-            margins = (0, depth.shape[0] - rows), (0, depth.shape[1] - columns), (0, 0)
-            Program.write(self._from_centre, np.pad(inputs.from_centre, margins))
-        np.divide(values, np.float32(units_per_metre), out=depth[:rows, :columns])
-        self._focal.host[:] = inputs.frame.intrinsics.diagonal()[:2]
-        self._colour.load(inputs.colour)
-
-    def _fit(self, instances: list[Instance], threshold: float, min_points: int) -> Iterator[Pose]:
+    def _fit_poses(
+        self, instances: list[Instance], score_threshold: float, min_points: int
+    ) -> Iterator[Pose]:
+        """Yield each instance's pose in the optical frame, if it scores above the threshold."""
         if not instances:
             return
-        models = self._landmarks[[each.label - 1 for each in instances]]
-        fits = rigid_fit(models, np.array([each.landmarks for each in instances]))
-        for instance, model, matrix, rigidity in zip(instances, models, *fits, strict=True):
-            kind = self._objects[instance.label - 1]
-            pose = Pose(kind, float(instance.agreement * rigidity), matrix)
-            if kind.symmetric and pose.score < _UNDIVIDED_SCORE:
-                landmarks, agreement = one_equivalent(self._voting.votes(instance), min_points)
-                [matrix], [rigidity] = rigid_fit(model[None], landmarks[None])
-                if agreement * rigidity > pose.score:
-                    pose = Pose(kind, float(agreement * rigidity), matrix)
-            if pose.score > threshold:
-                yield self.refine(pose, self._voting.points(instance)) if self.refine else pose
+        models = self._landmarks[[instance.label - 1 for instance in instances]]
+        voted = np.array([instance.landmarks for instance in instances])
+        fits, rigidities = rigid_fit(models, voted)
+        for instance, fit, rigidity in zip(instances, fits, rigidities, strict=True):
+            rigid_object = self._objects[instance.label - 1]
+            pose = Pose(rigid_object, float(instance.agreement * rigidity), fit)
+            if rigid_object.symmetric and pose.score < _UNDIVIDED_SCORE:
+                equivalent = self._fit_one_equivalent(instance, min_points)
+                if equivalent.score > pose.score:
+                    pose = equivalent
+            if pose.score > score_threshold:
+                if self.refine:
+                    pose = self.refine(pose, self._voting.points(instance))
+                yield pose
+
+    def _fit_one_equivalent(self, instance: Instance, min_points: int) -> Pose:
+        """Return the one among a symmetric object's equivalent poses that most points back."""
+        index = instance.label - 1
+        voted, agreement = one_equivalent(self._voting.votes(instance), min_points)
+        [fit], [rigidity] = rigid_fit(self._landmarks[index, None], voted[None])
+        return Pose(self._objects[index], float(agreement * rigidity), fit)
+
+
+def _shuffled_pixels(size: tuple[int, int]) -> Array:
+    """Return the order in which pixels are sampled. It is the same for every frame and load."""
+    width, height = size
+    return np.random.default_rng(0).permutation(width * height).astype(np.int32)

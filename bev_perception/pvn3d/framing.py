@@ -9,30 +9,45 @@ from bev_perception.ops.images.crop import Crop
 from bev_perception.sensors.cameras.lens import Lens
 
 Size = tuple[int, int]
+"""A width and a height."""
 
 
 def resampled(values: Array, size: Size) -> Array:
-    """The nearest values, since a blend of two depths lies on neither surface."""
-    rows, columns = (_selection(values.shape[axis], size[1 - axis]) for axis in (0, 1))
+    """Resize by taking the nearest values, since a blend of two depths lies on neither surface."""
+    width, height = size
+    rows = _selection(values.shape[0], height)
+    columns = _selection(values.shape[1], width)
     return values[rows][:, columns]
 
 
 @lru_cache(maxsize=2)
 def from_centre(
-    crop: Crop, depth_size: Size, centre: tuple[float, ...], lens: Lens | None
+    crop: Crop, depth_size: Size, principal_point: tuple[float, ...], lens: Lens | None
 ) -> Array:
-    """Of each pixel that `resampled` takes from the depth: see ops/back_project.py."""
+    """Return the table that `back_project` needs for the depths that `resampled` takes.
+
+    It is [row, column, xy]: where a pinhole camera with the colour image's intrinsics would see
+    each depth, less the principal point.
+    """
     sides = zip(depth_size, crop.resized_size, crop.source_size, strict=True)
-    lines = [(_sources(own, new) + 0.5) * (colour / own) - 0.5 for own, new, colour in sides]
-    pixels = np.dstack(np.meshgrid(*lines))
-    pinhole = lens.pinhole_pixels(pixels) if lens else pixels
-    return pinhole.astype(np.float32) - np.array(centre, np.float32)
+    positions = []
+    for depth_side, resized_side, colour_side in sides:
+        depth_indices = _source_indices(depth_side, resized_side)
+        positions.append((depth_indices + 0.5) * (colour_side / depth_side) - 0.5)
+    pixels = np.dstack(np.meshgrid(*positions))
+    if lens:
+        pixels = lens.pinhole_pixels(pixels)
+    return pixels.astype(np.float32) - np.array(principal_point, np.float32)
 
 
-def _selection(old: int, new: int) -> Array | slice:
-    """A slice if there is one, since that copies nothing."""
-    return _sources(old, new) if old % new else slice(old // new // 2, None, old // new)
+def _selection(old_side: int, new_side: int) -> Array | slice:
+    """Return the source indices, as a slice if they are evenly spaced: a slice copies nothing."""
+    if old_side % new_side:
+        return _source_indices(old_side, new_side)
+    step = old_side // new_side
+    return slice(step // 2, None, step)
 
 
-def _sources(old: int, new: int) -> Array:
-    return ((np.arange(new) + 0.5) * (old / new)).astype(int)
+def _source_indices(old_side: int, new_side: int) -> Array:
+    """Return the old pixel that lies under the middle of each new one, along one axis."""
+    return ((np.arange(new_side) + 0.5) * (old_side / new_side)).astype(int)

@@ -10,21 +10,30 @@ from bev_perception.results.poses.poses import Pose
 from bev_perception.sensors.transforms import inverse, moved
 
 _REACH = 0.01
+"""A point counts only within this many metres of the surface."""
+_LARGEST_SHIFT = 3 * _REACH
+"""A correction that moves a corner of the object by this many metres is refused."""
 
 
 class Refiner:
+    """Point-to-plane ICP against the surfaces in a model folder."""
+
     def __init__(self, model: ModelFolder) -> None:
         self._surfaces = {name: with_normals(xyz) for name, xyz in read_surfaces(model).items()}
 
     def __call__(self, pose: Pose, points: Array) -> Pose:
-        seen = point_cloud(moved(inverse(pose.frame_from_object), points))
-        method = registration.TransformationEstimationPointToPlane(registration.TukeyLoss(_REACH))
+        """Return the pose that fits the points best. They are in the frame of the given pose."""
+        object_from_frame = inverse(pose.frame_from_object)
+        seen = point_cloud(moved(object_from_frame, points))
         surface = self._surfaces[pose.object.name]
-        correction = registration.registration_icp(seen, surface, _REACH, estimation_method=method)
-        corners = np.array(pose.object.corners_m)
-        shift = np.linalg.norm(moved(correction.transformation, corners) - corners, axis=1).max()
+        method = registration.TransformationEstimationPointToPlane(registration.TukeyLoss(_REACH))
+        icp = registration.registration_icp(seen, surface, _REACH, estimation_method=method)
+        surface_from_seen = icp.transformation
+
         # One flat face, or a cylinder, lets ICP slide without limit. The votes know better.
-        if not shift < 3 * _REACH:
-            return pose
-        refined = pose.frame_from_object @ inverse(correction.transformation)
-        return pose._replace(frame_from_object=refined)
+        corners = np.array(pose.object.corners_m)
+        shift = np.linalg.norm(moved(surface_from_seen, corners) - corners, axis=1).max()
+        if shift < _LARGEST_SHIFT:
+            refined = pose.frame_from_object @ inverse(surface_from_seen)
+            return pose._replace(frame_from_object=refined)
+        return pose

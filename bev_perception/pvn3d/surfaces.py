@@ -15,16 +15,21 @@ _FILE = "surfaces.npz"
 
 
 def write_surfaces(folder: Path, surfaces: Mapping[str, Array]) -> None:
-    """In the order of the labels."""
+    """Store each object's surface points. The objects must be in the order of their labels."""
     np.savez(folder / _FILE, *(points.astype(np.float32) for points in surfaces.values()))
 
 
 def read_surfaces(model: ModelFolder) -> dict[str, Array]:
-    if not (file := model.path / _FILE).is_file():
+    """Return each object's surface points by its name."""
+    file = model.path / _FILE
+    if not file.is_file():
         raise PerceptionError(f"{model.path} has no meshes: import it again with --meshes")
     try:
         with np.load(file) as arrays:
             objects = read_config(model).objects.values()
-            return {each.name: arrays[f"arr_{i}"].astype(float) for i, each in enumerate(objects)}
+            return {
+                rigid_object.name: arrays[f"arr_{index}"].astype(float)
+                for index, rigid_object in enumerate(objects)
+            }
     except (ValueError, EOFError, KeyError, BadZipFile) as error:
         raise PerceptionError(f"{file} is damaged: {error}") from error

@@ -152,7 +152,7 @@ def test_edge_cases(case, device):
 class OnePerClass(Voting):
     """As in the original, every label that occurs is an object."""
 
-    def _split(self, program, objects, labels, votes, xyz):
+    def _group_points(self, program, objects, labels, votes, xyz):
         present = np.isin(np.arange(1, 65), self.labels) * np.arange(1, 65)
         arrays = self.labels - 1, present
         return [program.constant(each[None].astype(np.int32)) for each in arrays]

@@ -18,126 +18,200 @@ from bev_perception.ops.points.fill_depth import fill_depth_numpy
 from bev_perception.ops.points.normals import normals_numpy
 from bev_perception.ops.points.sample_pixels import sample_pixels_numpy
 from bev_perception.pvn3d.bench.point_kernels import PointKernels
-from bev_perception.pvn3d.config import BALL_NEIGHBOURS, NORMAL_NEIGHBOURS
+from bev_perception.pvn3d.config import BALL_NEIGHBOURS, NORMAL_NEIGHBOURS, Level
 from bev_perception.pvn3d.framing import from_centre, resampled
 from bev_perception.pvn3d.pytorch.pvn3d import Pvn3d
 from bev_perception.pvn3d.rigid_fit import rigid_fit
-from bev_perception.pvn3d.voting import BANDWIDTH
+from bev_perception.pvn3d.voting import BANDWIDTH, REGROUPING_SHARE
+from bev_perception.results.poses.objects import RigidObject
 from bev_perception.sensors.rgbd import RgbdFrame
 
 if TYPE_CHECKING:
     from bev_perception.compute.gpu import CudaStream
 
+_MOST_STEPS = 301
+"""The most steps that mean shift takes."""
+_SETTLED = BANDWIDTH / 1000
+"""Mean shift ends when no mode moves by this many metres in a step."""
+_DISTANCE_EPSILON = 1e-8
+"""This keeps the inverse distance finite where two points coincide."""
+
 
 class PoseBaseline:
-    """With a GPU, PyTorch must be on its stream."""
+    """The original's three steps: `preprocess`, the network's `outputs`, and `poses`.
+
+    With a GPU, PyTorch must be on its stream.
+    """
 
     def __init__(self, network: Pvn3d, gpu: CudaStream | None, order: Array) -> None:
-        self.device, self._config, self._order = "cuda" if gpu else "cpu", network.config, order
+        """`order` is the estimator's order of pixels, so that both sample the same points."""
+        self.device = "cuda" if gpu else "cpu"
+        self._config = network.config
+        self._ycb = network.config.variant == "ycb"
+        self._order = order
         self._network: Any = network.to(self.device).requires_grad_(False)
-        self._kernels, self._ycb = PointKernels(gpu), network.config.variant == "ycb"
-        self._half, self._of_image, self._of_both = False, self._image_branch, self._heads
+        self._kernels = PointKernels(gpu)
+        # `compile` replaces these.
+        self._half = False
+        self._run_image_branch = self._image_branch
+        self._run_heads = self._heads
 
     def compile(self) -> None:
-        """The image branch and the heads, with the whole network in FP16."""
+        """Compile the image branch and the heads, and run the whole network in FP16 from now on."""
         self._network.cnn.to(memory_format=torch.channels_last)
         self._half = True
-        self._of_image, self._of_both = (
-            compiled(layers, self.device) for layers in (self._image_branch, self._heads)
-        )
+        self._run_image_branch = compiled(self._image_branch, self.device)
+        self._run_heads = compiled(self._heads, self.device)
 
-    def preprocess(self, frame: RgbdFrame) -> tuple[Array, ...]:
-        """The image, the points and their pixels."""
-        (width, height), (values, units) = self._config.input_size, frame.depth.decoded()
-        crop = Crop.whole(frame.colour.size, (width, height))
-        image = cropped_bgr(frame.colour, crop)[..., :: -1 if self._ycb else 1].astype(np.float32)
-        margins = (0, height - crop.resized_size[1]), (0, width - crop.resized_size[0])
-        depth = np.pad(resampled(values, crop.resized_size) / np.float32(units), margins)
-        table = from_centre(crop, frame.depth.size, tuple(frame.intrinsics[:2, 2]), None)
-        cloud, valid = back_project_numpy(
-            fill_depth_numpy(depth) if self._ycb else depth,
-            np.pad(table, (*margins, (0, 0))),
-            frame.intrinsics.diagonal()[:2].astype(np.float32),
-        )
+    def preprocess(self, frame: RgbdFrame) -> tuple[Array, Array, Array]:
+        """Return the image, the points with their colours and normals, and the points' pixels."""
+        crop = Crop.whole(frame.colour.size, self._config.input_size)
+        bgr = cropped_bgr(frame.colour, crop)
+        image = (bgr[..., ::-1] if self._ycb else bgr).astype(np.float32)
+
+        cloud, valid = self._cloud(frame, crop)
         chosen, taken, _ = sample_pixels_numpy(valid, self._order, self._config.points)
-        normals = normals_numpy(cloud, valid if self._ycb else taken, chosen, NORMAL_NEIGHBOURS)
+        neighbours = valid if self._ycb else taken
+        normals = normals_numpy(cloud, neighbours, chosen, NORMAL_NEIGHBOURS)
         points = np.hstack([cloud.reshape(-1, 3)[chosen], image.reshape(-1, 3)[chosen], normals])
         return image, points.astype(np.float32), chosen
 
     @torch.no_grad()
     def outputs(self, *inputs: Array) -> tuple[Tensor, Tensor, Tensor]:
-        """xyz, logits [point, class] and offsets [point, 27]."""
-        image, points, chosen = (torch.tensor(each, device=self.device) for each in inputs)
+        """Run the network on what `preprocess` gave.
+
+        Return xyz [point, 3], logits [point, class] and offsets [point, 27].
+        """
+        image, points, chosen = (torch.tensor(array, device=self.device) for array in inputs)
         torch.compiler.cudagraph_mark_step_begin()
         with torch.autocast(self.device, torch.float16, self._half):
-            of_image = self._of_image(image.permute(2, 0, 1)[None]).flatten(2)[..., chosen]
-            of_cloud = self._cloud_branch(xyz := points[:, :3].contiguous(), points[:, 3:].T)
-            return xyz, *self._of_both(of_image, of_cloud)
+            image_map = self._run_image_branch(image.permute(2, 0, 1)[None])
+            image_features = image_map.flatten(2)[..., chosen]
+            xyz = points[:, :3].contiguous()
+            cloud_features = self._cloud_branch(xyz, points[:, 3:].T)
+            logits, offsets = self._run_heads(image_features, cloud_features)
+        return xyz, logits, offsets
 
     def poses(self, xyz: Tensor, logits: Tensor, offsets: Tensor, wanted: list[int]) -> Array:
-        """Of the wanted labels alone. The original would also spend time on stray ones."""
-        labels, votes = logits.argmax(1), xyz[:, None] - offsets.reshape(len(xyz), -1, 3)
-        objects = [list(self._config.objects.values())[label - 1] for label in wanted]
-        if self._ycb:
-            centres = torch.stack([_mean_shift(votes[labels == n, -1])[0] for n in wanted])
-            distance, nearest = (votes[:, -1:] - centres).norm(dim=2).min(1)
-            radii = xyz.new_tensor([0.8 * each.radius for each in objects])
-            moves = (labels > 0) & (distance < radii[nearest])
-            labels = torch.where(moves, labels.new_tensor(wanted)[nearest], labels)
-        voted = []
-        for label in wanted:
-            centre, inliers = _mean_shift((own := votes[labels == label])[:, -1])
-            voters = own[inliers] if self._ycb else own
-            keypoints = [_mean_shift(each)[0] for each in voters.unbind(1)[:-1]]
-            voted.append(torch.stack([*keypoints, centre]).cpu().numpy())
-        return rigid_fit(np.array([each.landmarks for each in objects]), np.array(voted))[0]
+        """Return optical_from_object for each wanted label.
 
-    def _heads(self, of_image: Tensor, of_cloud: Tensor) -> tuple[Tensor, Tensor]:
-        network, fusion = self._network, self._network.rgbd_feat
-        both = torch.cat([of_image, of_cloud], 1)
-        pooled = fusion.conv4(fusion.conv3(both).relu()).relu().mean(2, keepdim=True)
-        own = fusion.conv2_rgb(of_image).relu(), fusion.conv2_cld(of_cloud).relu()
-        fused = torch.cat([both, *own, pooled.expand(-1, -1, both.shape[2])], 1)
-        offsets = torch.cat([network.KpOF_layer(fused), network.CtrOf_layer(fused)], 1)
-        return network.SEG_layer(fused)[0].T, offsets[0].T
+        The original would also spend time on stray labels.
+        """
+        labels = logits.argmax(1)
+        votes = xyz[:, None] - offsets.reshape(len(xyz), -1, 3)
+        all_objects = list(self._config.objects.values())
+        objects = [all_objects[label - 1] for label in wanted]
+        if self._ycb:
+            labels = _regrouped(labels, votes, wanted, objects)
+        voted = [self._landmarks(votes[labels == label]) for label in wanted]
+        models = np.array([rigid_object.landmarks for rigid_object in objects])
+        optical_from_object, _ = rigid_fit(models, np.array(voted))
+        return optical_from_object
+
+    def _cloud(self, frame: RgbdFrame, crop: Crop) -> tuple[Array, Array]:
+        """Return the point of each pixel of the network's input, and whether it is valid."""
+        width, height = crop.size
+        columns, rows = crop.resized_size
+        margins = (0, height - rows), (0, width - columns)
+        values, units_per_metre = frame.depth.decoded()
+        depth = np.pad(resampled(values, crop.resized_size) / np.float32(units_per_metre), margins)
+        if self._ycb:
+            depth = fill_depth_numpy(depth)
+        table = from_centre(crop, frame.depth.size, tuple(frame.intrinsics[:2, 2]), None)
+        focal = frame.intrinsics.diagonal()[:2].astype(np.float32)
+        return back_project_numpy(depth, np.pad(table, (*margins, (0, 0))), focal)
+
+    def _landmarks(self, votes: Tensor) -> Array:
+        """Return the keypoints and the centre from one object's votes [point, landmark, 3]."""
+        centre, inliers = _mean_shift(votes[:, -1])
+        if self._ycb:
+            votes = votes[inliers]
+        keypoints = [_mean_shift(keypoint_votes)[0] for keypoint_votes in votes.unbind(1)[:-1]]
+        return torch.stack([*keypoints, centre]).cpu().numpy()
 
     def _image_branch(self, image: Tensor) -> Tensor:
+        """Return the features of every pixel."""
         branch = self._network.cnn.model
         features = branch.feats(image)[-1]
         size = features.shape[2:]
-        priors = [
-            functional.interpolate(s(features), size, mode="bilinear") for s in branch.psp.stages
+        pyramid = [
+            functional.interpolate(pool(features), size, mode="bilinear")
+            for pool in branch.psp.stages
         ]
-        return branch[2:](branch.psp.bottleneck(torch.cat([*priors, features], 1)).relu())
+        bottleneck = branch.psp.bottleneck(torch.cat([*pyramid, features], 1)).relu()
+        doublings_and_final = branch[2:]
+        return doublings_and_final(bottleneck)
 
-    def _cloud_branch(self, xyz: Tensor, features: Tensor) -> Tensor:
-        branch, places, own = self._network.pointnet2, [xyz], [features]
+    def _cloud_branch(self, points: Tensor, point_features: Tensor) -> Tensor:
+        """Return PointNet++'s features [1, channel, point]."""
+        branch = self._network.pointnet2
+        # Level i takes item i of each list, and gives item i + 1.
+        xyz = [points]
+        features = [point_features]
         for level, abstraction in zip(self._config.levels, branch.SA_modules, strict=True):
-            centres, scales = xyz[self._kernels.farthest_points(xyz, level.centres)], []
-            for radius, count, mlp in zip(
-                level.radii, BALL_NEIGHBOURS, abstraction.mlps, strict=True
-            ):
-                ball = self._kernels.ball_query(xyz, centres, radius, count)
-                grouped = torch.cat([xyz.T[:, ball] - centres.T[..., None], own[-1][:, ball]])
-                scales.append(mlp(grouped[None])[0].amax(2))
-            places.append(xyz := centres)
-            own.append(torch.cat(scales))
-        known = own.pop()
-        for index, propagation in reversed(list(enumerate(branch.FP_modules))):
-            nearest, squared = self._kernels.three_nearest(places[index], places[index + 1])
-            weights = functional.normalize(1 / (squared.sqrt() + 1e-8), p=1)
-            joined = torch.cat([(known[:, nearest] * weights).sum(2), own[index]])
-            known = propagation(joined[None, ..., None])[0, ..., 0]
+            centres, abstracted = self._abstract(level, abstraction.mlps, xyz[-1], features[-1])
+            xyz.append(centres)
+            features.append(abstracted)
+
+        known = features[-1]
+        for index in reversed(range(len(self._config.levels))):
+            nearest, squared_distances = self._kernels.three_nearest(xyz[index], xyz[index + 1])
+            weights = functional.normalize(1 / (squared_distances.sqrt() + _DISTANCE_EPSILON), p=1)
+            interpolated = (known[:, nearest] * weights).sum(2)
+            joined = torch.cat([interpolated, features[index]])
+            known = branch.FP_modules[index](joined[None, ..., None])[0, ..., 0]
         return known[None]
+
+    def _abstract(
+        self, level: Level, mlps: Any, xyz: Tensor, features: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return a level's centres, and their features [channel, centre]."""
+        centres = xyz[self._kernels.farthest_points(xyz, level.centres)]
+        scales = []
+        for radius, neighbours, mlp in zip(level.radii, BALL_NEIGHBOURS, mlps, strict=True):
+            balls = self._kernels.ball_query(xyz, centres, radius, neighbours)
+            offsets = xyz.T[:, balls] - centres.T[..., None]
+            grouped = torch.cat([offsets, features[:, balls]])
+            scales.append(mlp(grouped[None])[0].amax(2))
+        return centres, torch.cat(scales)
+
+    def _heads(self, image: Tensor, cloud: Tensor) -> tuple[Tensor, Tensor]:
+        """Fuse the points' features from both branches, and return their logits and offsets."""
+        network = self._network
+        fusion = network.rgbd_feat
+        both = torch.cat([image, cloud], 1)
+        pooled = fusion.conv4(fusion.conv3(both).relu()).relu().mean(2, keepdim=True)
+        of_image = fusion.conv2_rgb(image).relu()
+        of_cloud = fusion.conv2_cld(cloud).relu()
+        fused = torch.cat([both, of_image, of_cloud, pooled.expand(-1, -1, both.shape[2])], 1)
+        offsets = torch.cat([network.KpOF_layer(fused), network.CtrOf_layer(fused)], 1)
+        logits = network.SEG_layer(fused)
+        return logits[0].T, offsets[0].T
+
+
+def _regrouped(
+    labels: Tensor, votes: Tensor, wanted: list[int], objects: list[RigidObject]
+) -> Tensor:
+    """Return the labels once each foreground point has moved to the centre that it votes for."""
+    centres = torch.stack([_mean_shift(votes[labels == label, -1])[0] for label in wanted])
+    distance, nearest = (votes[:, -1:] - centres).norm(dim=2).min(1)
+    reaches = votes.new_tensor([REGROUPING_SHARE * rigid_object.radius for rigid_object in objects])
+    moves = (labels > 0) & (distance < reaches[nearest])
+    return torch.where(moves, labels.new_tensor(wanted)[nearest], labels)
 
 
 def _mean_shift(votes: Tensor) -> tuple[Tensor, Tensor]:
-    """From every vote, until all have settled. Returns the winner's mode and inliers."""
+    """Climb from every vote, until all have settled. Return the winner's mode and its inliers.
+
+    The winner is the vote with the most others within the bandwidth.
+    """
     modes = votes
-    for _ in range(301):
-        weights = (-0.5 * ((modes[:, None] - votes).norm(dim=2) / BANDWIDTH) ** 2).exp()[..., None]
-        old, modes = modes, (weights * votes).sum(1) / weights.sum(1)
-        if (modes - old).norm(dim=1).max() < BANDWIDTH / 1000:
+    for _ in range(_MOST_STEPS):
+        distances = (modes[:, None] - votes).norm(dim=2)
+        weights = (-0.5 * (distances / BANDWIDTH) ** 2).exp()[..., None]
+        previous = modes
+        modes = (weights * votes).sum(1) / weights.sum(1)
+        if (modes - previous).norm(dim=1).max() < _SETTLED:
             break
     near = (votes[:, None] - votes).norm(dim=2) < BANDWIDTH
     winner = near.sum(1).argmax()

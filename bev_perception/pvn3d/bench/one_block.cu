@@ -2,7 +2,8 @@
 // data in global memory and channels first.
 #include "points.cuh"
 
-// THREADS is a power of two.
+// Samples points, each the farthest from those before it. `distances` holds each point's squared
+// distance to the nearest sample, and must start large. THREADS must be a power of two.
 extern "C" __global__ void farthest_points(const float3* __restrict__ xyz, int points, int samples,
                                            float* __restrict__ distances, int* __restrict__ indices) {
   __shared__ float farthest[THREADS];
@@ -10,6 +11,7 @@ extern "C" __global__ void farthest_points(const float3* __restrict__ xyz, int p
   const int t = threadIdx.x;
   int chosen = indices[0] = 0;
   for (int sample = 1; sample < samples; ++sample) {
+    // Each thread finds the farthest of its points. Those near the origin are no candidates.
     const float3 latest = xyz[chosen];
     float best = -1;
     int index = 0;
@@ -20,6 +22,7 @@ extern "C" __global__ void farthest_points(const float3* __restrict__ xyz, int p
     }
     farthest[t] = best, which[t] = index;
     __syncthreads();
+    // Pairs of threads compare theirs, until the farthest of all is in place 0.
 #pragma unroll
     for (int half = THREADS / 2; half; half /= 2) {
       if (t < half && farthest[t + half] > farthest[t]) farthest[t] = farthest[t + half], which[t] = which[t + half];
@@ -30,6 +33,8 @@ extern "C" __global__ void farthest_points(const float3* __restrict__ xyz, int p
   }
 }
 
+// Lists the first `wanted` points within the radius of each centre. The first hit fills every slot,
+// so that spare slots repeat it.
 extern "C" __global__ void ball_query(const float3* __restrict__ xyz, int points, const float3* __restrict__ centres,
                                       int balls, float radius, int wanted, int* __restrict__ indices) {
   for (int ball = threadIdx.x; ball < balls; ball += THREADS)
@@ -40,6 +45,7 @@ extern "C" __global__ void ball_query(const float3* __restrict__ xyz, int points
     }
 }
 
+// Finds each point's three nearest known points. Their squared distances are a, b and c, rising.
 extern "C" __global__ void three_nearest(const float3* __restrict__ xyz, int points, const float3* __restrict__ known,
                                          int count, int* __restrict__ indices, float* __restrict__ distances) {
   for (int point = threadIdx.x; point < points; point += THREADS) {

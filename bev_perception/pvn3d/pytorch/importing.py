@@ -1,10 +1,10 @@
-"""From a PVN3D checkpoint and its objects' keypoints to a model folder."""
+"""Makes a model folder from a PVN3D checkpoint and its objects' keypoints."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from bev_perception.arrays import Array
 from bev_perception.engines.model_folder import Port
@@ -25,7 +25,8 @@ from bev_perception.results.poses.objects import KEYPOINTS_FILE, RigidObject, re
 from bev_perception.seam.requests import ImportRequest
 from bev_perception.validation import validated
 
-_CLASSES = "SEG_layer.3.conv.bias"
+_CLASS_BIASES = "SEG_layer.3.conv.bias"
+"""The key of a tensor with one value for each object, and one for the background."""
 
 
 def import_checkpoint(request: ImportRequest) -> str:
@@ -57,70 +58,109 @@ def load_pvn3d(
     object_name: str | None = None,
     **options: object,
 ) -> Pvn3d:
-    """A checkpoint of one object follows the LineMOD recipe, and any other that of YCB-Video."""
+    """Return the network with a checkpoint's tensors. `options` are fields of `Pvn3dConfig`.
+
+    A checkpoint of one object follows the LineMOD recipe, and any other that of YCB-Video.
+    """
     objects = read_objects(keypoints)
-    count = tensors[_CLASSES].numel() - 1 if _CLASSES in tensors else len(objects)
+    count = len(objects)
+    if _CLASS_BIASES in tensors:
+        count = tensors[_CLASS_BIASES].numel() - 1
+
     if count == 1:
-        objects = _only(objects, object_name, checkpoint)
+        objects = _pick_object(objects, object_name, checkpoint)
     elif object_name:
         raise PerceptionError(f"{checkpoint} knows {count} objects: leave out --object")
     elif count != len(objects):
         raise PerceptionError(
             f"{checkpoint} knows {count} objects, and {keypoints} describes {len(objects)}"
         )
-    values = {"variant": "linemod" if count == 1 else "ycb", "objects": objects, **options}
-    config = validated(Pvn3dConfig, values, "options")
+
+    variant = "linemod" if count == 1 else "ycb"
+    config = validated(Pvn3dConfig, {"variant": variant, "objects": objects, **options}, "options")
     used = {key: value for key, value in tensors.items() if not key.startswith(UNUSED)}
-    return fitted(checkpoint, used, {"PVN3D": lambda: Pvn3d(config)})[1]
+    _, network = fitted(checkpoint, used, {"PVN3D": lambda: Pvn3d(config)})
+    return network
 
 
-def _only(objects: dict[int, RigidObject], name: str | None, file: Path) -> dict[int, RigidObject]:
+def _pick_object(
+    objects: dict[int, RigidObject], name: str | None, checkpoint: Path
+) -> dict[int, RigidObject]:
+    """Return only the object that a checkpoint of one object is of.
+
+    The user gives its name or its id. Otherwise, the file's name must start with `NAME_pvn3d`.
+    """
     if len(objects) == 1 and not name:
         return objects
-    wanted = (name or file.name.partition("_pvn3d")[0]).strip().lower()
-    for id, each in objects.items():
-        if wanted == each.name.lower() or (name and wanted.lstrip("0") == str(id)):
-            return {id: each}
-    names = ", ".join(each.name for each in objects.values())
-    raise PerceptionError(f"{file} is of one object: give --object with one of {names}")
+    name_in_file = checkpoint.name.partition("_pvn3d")[0]
+    wanted = (name or name_in_file).strip().lower()
+    for object_id, rigid_object in objects.items():
+        has_name = wanted == rigid_object.name.lower()
+        has_id = bool(name) and wanted.lstrip("0") == str(object_id)
+        if has_name or has_id:
+            return {object_id: rigid_object}
+    names = ", ".join(rigid_object.name for rigid_object in objects.values())
+    raise PerceptionError(f"{checkpoint} is of one object: give --object with one of {names}")
 
 
 @torch.no_grad()
 def write_model(network: Pvn3d, target: Path, surfaces: Mapping[str, Array] | None = None) -> str:
-    """Returns the model's name."""
-    slopes = [network.get_parameter(f"cnn.model.up_{n}.conv.3.weight").item() for n in (1, 2, 3)]
-    config, levels = (
-        network.config.model_copy(update={"slopes": tuple(slopes)}),
-        network.config.levels,
+    """Write the network as a model folder, and return the model's name."""
+    # The PReLUs run in an operator and not in a stage, so their slopes go into the configuration.
+    slopes = tuple(
+        network.get_parameter(f"cnn.model.up_{index}.conv.3.weight").item() for index in (1, 2, 3)
     )
-    (width, height), counts = config.input_size, [config.points, *(each.centres for each in levels)]
-
-    def port(rows: int, columns: int, first: torch.nn.Module) -> tuple[Port, Array]:
-        return Port(shape=(rows, columns, first.get_parameter("weight").shape[1])), abs(NOISE)
-
-    colour = Port(shape=(height, width, 3)), (128 + 50 * NOISE).clip(0, 255).round()
-    stages = [StageExport("image", ImageStage(network), {"colour": colour}, ["taps"])]
-    for index, stride in ((2, 4), (3, 2)):
-        taps = TapsStage(network, index)
-        inputs = {"doubled": port(height // stride, width // stride, taps.products)}
-        stages += [StageExport(f"up{index}", taps, inputs, ["taps"])]
-    for index, level in enumerate(levels):
-        down = AbstractionStage(network, index)
-        near, far = (port(level.centres, count, down.near[0]) for count in BALL_NEIGHBOURS)
-        stages += [StageExport(f"abstraction{index}", down, {"near": near, "far": far}, ["own"])]
-        if index:
-            up = PropagationStage(network, index)
-            inputs = {"joined": port(counts[index], 1, up.mlp[0])}
-            stages += [StageExport(f"propagation{index}", up, inputs, ["known"])]
-    heads = HeadsStage(network)
-    inputs = {
-        "image": port(config.points, 1, heads.image),
-        "joined": port(config.points, 1, heads.cloud[0]),
-    }
-    stages += [StageExport("heads", heads, inputs, ["logits", "offsets"])]
-
+    config = network.config.model_copy(update={"slopes": slopes})
+    stages = [*_image_stages(network), *_cloud_stages(network), _heads_stage(network)]
     name = f"{FAMILY}-{config.variant}"
     with new_model(target, FAMILY, name, config, network, stages) as folder:
         if surfaces:
             write_surfaces(folder, surfaces)
     return name
+
+
+def _image_stages(network: Pvn3d) -> list[StageExport]:
+    """Return the stages of the image branch, each of which ends in the taps of a doubling."""
+    width, height = network.config.input_size
+    byte_pattern = (128 + 50 * NOISE).clip(0, 255).round()
+    colour = Port(shape=(height, width, 3)), byte_pattern
+    stages = [StageExport("image", ImageStage(network), {"colour": colour}, ["taps"])]
+    for index, stride in ((2, 4), (3, 2)):
+        taps = TapsStage(network, index)
+        doubled = _feature_input(height // stride, width // stride, taps.products)
+        stages.append(StageExport(f"up{index}", taps, {"doubled": doubled}, ["taps"]))
+    return stages
+
+
+def _cloud_stages(network: Pvn3d) -> list[StageExport]:
+    """Return each level's abstraction and propagation. The heads hold level 0's propagation."""
+    levels = network.config.levels
+    stages = []
+    for index, level in enumerate(levels):
+        abstraction = AbstractionStage(network, index)
+        near_points, far_points = BALL_NEIGHBOURS
+        balls = {
+            "near": _feature_input(level.centres, near_points, abstraction.near[0]),
+            "far": _feature_input(level.centres, far_points, abstraction.far[0]),
+        }
+        stages.append(StageExport(f"abstraction{index}", abstraction, balls, ["own"]))
+        if index > 0:
+            propagation = PropagationStage(network, index)
+            inputs = {"joined": _feature_input(levels[index - 1].centres, 1, propagation.mlp[0])}
+            stages.append(StageExport(f"propagation{index}", propagation, inputs, ["known"]))
+    return stages
+
+
+def _heads_stage(network: Pvn3d) -> StageExport:
+    heads = HeadsStage(network)
+    inputs = {
+        "image": _feature_input(network.config.points, 1, heads.image),
+        "joined": _feature_input(network.config.points, 1, heads.cloud[0]),
+    }
+    return StageExport("heads", heads, inputs, ["logits", "offsets"])
+
+
+def _feature_input(rows: int, columns: int, first_layer: nn.Module) -> tuple[Port, Array]:
+    """Return the port of a feature map that goes into this layer, and its self-check's pattern."""
+    channels = first_layer.get_parameter("weight").shape[1]
+    return Port(shape=(rows, columns, channels)), abs(NOISE)
