@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import product
 from math import ceil, floor
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,56 +16,61 @@ from bev_perception.batching import Failure, expand, in_batches, in_batches_or_f
 from bev_perception.engines.onnxruntime_engine import open_session
 from bev_perception.errors import PerceptionError
 from bev_perception.instances.settings import ClassifierSettings
-from bev_perception.results.instances.instances import Attribute, Instances
+from bev_perception.results.instances.instances import Attribute, Instance, Instances
 from bev_perception.sensors.image import Image, RawImage
 
-_BATCH, _SIDE = 8, 224
-"""Where the classifier leaves them open."""
-_TYPES = {
-    "tensor(float)": "f4",
-    "tensor(float16)": "f2",
-    "tensor(double)": "f8",
-    "tensor(uint8)": "u1",
+_FREE_BATCH = 8
+"""The number of crops in a batch, if the classifier leaves that open."""
+_FREE_SIDE = 224
+"""The width or height of a crop in pixels, if the classifier leaves that open."""
+_INPUT_DTYPES = {
+    "tensor(float)": "float32",
+    "tensor(float16)": "float16",
+    "tensor(double)": "float64",
+    "tensor(uint8)": "uint8",
 }
-_Crop = tuple[RawImage, list[float]]
+
+
+class _Input(NamedTuple):
+    """The batch of images that a classifier takes."""
+
+    name: str
+    dtype: str
+    channels_first: bool
+    batch: int
+    size: tuple[int, int]
+    """The width and height of each image."""
+
+
+class _Crop(NamedTuple):
+    """An instance's box, in its decoded image."""
+
+    image: RawImage
+    box: list[float]
 
 
 class Classifier:
+    """Gives instances an attribute: the label that the user's classifier finds most likely."""
+
     def __init__(self, settings: ClassifierSettings, classes: Sequence[str]) -> None:
-        self._settings, path = settings, Path(settings.classifier).expanduser()
+        """Load the classifier, and check it against the settings and the detector's `classes`."""
         if unknown := set(settings.classifier_classes) - set(classes):
             raise PerceptionError(
                 f"classifier_classes: the model knows no {', '.join(sorted(unknown))}"
             )
+        path = Path(settings.classifier).expanduser()
+        self._settings = settings
         self._session = open_session(path)
-        ports = self._session.get_inputs()
-        shape = (
-            [side if isinstance(side, int) and side > 0 else None for side in ports[0].shape]
-            if ports
-            else []
-        )
-        if (
-            len(ports) != 1
-            or len(shape) != 4
-            or 3 not in shape[1::2]
-            or ports[0].type not in _TYPES
-        ):
-            raise PerceptionError(f"{path} must take one batch of RGB images, as NCHW or NHWC")
-        self._name, self._type, self._planar = ports[0].name, _TYPES[ports[0].type], shape[1] == 3
-        height, width = shape[2:] if self._planar else shape[1:3]
-        self._batch, self._size = shape[0] or _BATCH, (width or _SIDE, height or _SIDE)
+        self._input = _read_input(self._session.get_inputs(), path)
 
         try:
-            colours = np.array(list(product((0, 255), repeat=3)), np.uint8)[:, None, None]
-            plain = list(np.broadcast_to(colours, (8, *self._size[::-1], 3)))
-            outputs = np.array(
-                in_batches(lambda b: list(self._outputs(np.stack(b))), plain, self._batch)
-            )
+            outputs = self._run_on_plain_colours()
         except Exception as error:  # ONNX Runtime's errors share no narrower class.
             raise PerceptionError(f"{path} failed on a plain image: {error}") from error
-        # Decided once, since one crop's logits could pass for probabilities.
+        # This is decided once, since one crop's logits could pass for probabilities.
         self._gives_logits = bool(((outputs < 0) | (outputs > 1)).any())
-        count = max(outputs.shape[1], 2)
+
+        count = max(outputs.shape[1], 2)  # A single output tells no from yes.
         self._labels = settings.classifier_labels or tuple(map(str, range(count)))
         if len(self._labels) != count:
             raise PerceptionError(
@@ -72,51 +78,112 @@ class Classifier:
             )
 
     def __call__(
-        self, images: Sequence[Image], found: Sequence[Instances]
+        self, images: Sequence[Image], detected: Sequence[Instances]
     ) -> tuple[list[Instances], list[Failure]]:
-        """An instance whose crop fails keeps all but its attribute."""
-        only = self._settings.classifier_classes
-        wanted = [[each for each in own if not only or each.label in only] for own in found]
-        decoded = [
-            image.decoded() if own else None for image, own in zip(images, wanted, strict=True)
-        ]
+        """Return each image's instances with attributes, and a failure for each crop that failed.
+
+        An instance whose crop fails keeps all but its attribute.
+        """
+        wanted = [self._wanted(instances) for instances in detected]
         crops = expand(
-            [(raw, each.box) for each in own] if raw else []
-            for raw, own in zip(decoded, wanted, strict=True)
+            _crops(image, instances) for image, instances in zip(images, wanted, strict=True)
         )
-        answers = in_batches_or_failures(self._classify, crops.items, self._batch)
-        results = []
-        for instances, own, told in zip(found, wanted, crops.collapse(answers), strict=True):
-            by_id = {
-                each.id: a for each, a in zip(own, told, strict=True) if isinstance(a, Attribute)
-            }
-            results.append(
-                replace(instances, attributes=[by_id.get(each.id) for each in instances])
-            )
-        return results, [answer for answer in answers if isinstance(answer, Failure)]
+        answers = in_batches_or_failures(self._classify, crops.items, self._input.batch)
+        results = list(map(_with_attributes, detected, wanted, crops.collapse(answers)))
+        failures = [answer for answer in answers if isinstance(answer, Failure)]
+        return results, failures
+
+    def _wanted(self, instances: Instances) -> list[Instance]:
+        """Return the instances that are to be classified."""
+        classes = self._settings.classifier_classes
+        return [instance for instance in instances if not classes or instance.label in classes]
 
     def _classify(self, crops: list[_Crop]) -> list[Attribute]:
-        outputs = self._outputs(np.stack([self._pixels(*crop) for crop in crops]))
+        """Return the likeliest label of each crop of one batch."""
+        outputs = self._run([self._resized_rgb(crop) for crop in crops])
         if not np.isfinite(outputs).all():
             raise ValueError("the classifier gave a NaN or an infinity")
-        if self._gives_logits:
-            outputs = softmax(outputs, axis=1) if outputs.shape[1] > 1 else expit(outputs)
-        shares = outputs if outputs.shape[1] > 1 else np.hstack([1 - outputs, outputs])
-        return [Attribute(self._labels[row.argmax()], float(row.max())) for row in shares]
+        return [
+            Attribute(self._labels[row.argmax()], float(row.max()))
+            for row in self._probabilities(outputs)
+        ]
 
-    def _pixels(self, raw: RawImage, box: list[float]) -> Array:
-        crop = raw.pixels[floor(box[1]) : ceil(box[3]), floor(box[0]) : ceil(box[2])]
-        shrinks = crop.shape[1] > self._size[0] and crop.shape[0] > self._size[1]
-        resized = cv2.resize(
-            crop, self._size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
-        )
-        return np.atleast_3d(resized).take(raw.rgb_channels, axis=2)
+    def _probabilities(self, outputs: Array) -> Array:
+        """Return [crop, label]. A single output is the second label's, against the first."""
+        if outputs.shape[1] > 1:
+            return softmax(outputs, axis=1) if self._gives_logits else outputs
+        yes = expit(outputs) if self._gives_logits else outputs
+        return np.hstack([1 - yes, yes])
 
-    def _outputs(self, rgb: Array) -> Array:
-        if self._type != "u1":
-            mean, std = np.array(
-                [self._settings.classifier_mean, self._settings.classifier_std], "f4"
-            )
-            rgb = (rgb * (1 / (255 * std)) - mean / std).astype(self._type)
-        batch = np.ascontiguousarray(rgb.transpose(0, 3, 1, 2)) if self._planar else rgb
-        return self._session.run(None, {self._name: batch})[0].reshape(len(rgb), -1).astype(float)
+    def _resized_rgb(self, crop: _Crop) -> Array:
+        """Cut out a crop, and resize it to the classifier's input."""
+        left, top, right, bottom = crop.box
+        pixels = crop.image.pixels[floor(top) : ceil(bottom), floor(left) : ceil(right)]
+        width, height = self._input.size
+        shrinks = pixels.shape[1] > width and pixels.shape[0] > height
+        interpolation = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+        resized = cv2.resize(pixels, (width, height), interpolation=interpolation)
+        # OpenCV drops the channel axis of a grey image.
+        return np.atleast_3d(resized).take(crop.image.rgb_channels, axis=2)
+
+    def _run_on_plain_colours(self) -> Array:
+        """Return the outputs for images of one colour, at each corner of the RGB cube."""
+        width, height = self._input.size
+        colours = np.array(list(product((0, 255), repeat=3)), np.uint8)
+        images = [np.broadcast_to(colour, (height, width, 3)) for colour in colours]
+        rows = in_batches(lambda batch: list(self._run(batch)), images, self._input.batch)
+        return np.array(rows)
+
+    def _run(self, rgb_images: list[Array]) -> Array:
+        """Run one batch of images of bytes, and return the first output as [image, value]."""
+        batch = np.stack(rgb_images)
+        if self._input.dtype != "uint8":
+            mean = np.array(self._settings.classifier_mean, np.float32)
+            std = np.array(self._settings.classifier_std, np.float32)
+            batch = (batch * (1 / (255 * std)) - mean / std).astype(self._input.dtype)
+        if self._input.channels_first:
+            batch = np.ascontiguousarray(batch.transpose(0, 3, 1, 2))
+        first_output = self._session.run(None, {self._input.name: batch})[0]
+        return first_output.reshape(len(batch), -1).astype(float)
+
+
+def _read_input(ports: Sequence[Any], path: Path) -> _Input:
+    """Return what ONNX Runtime says that the classifier takes, or raise if that is no images."""
+    misfit = f"{path} must take one batch of RGB images, as NCHW or NHWC"
+    if len(ports) != 1:
+        raise PerceptionError(misfit)
+    [port] = ports
+    # A free axis has a name, or no positive length.
+    shape = [side if isinstance(side, int) and side > 0 else None for side in port.shape]
+    if len(shape) != 4 or 3 not in (shape[1], shape[3]) or port.type not in _INPUT_DTYPES:
+        raise PerceptionError(misfit)
+
+    channels_first = shape[1] == 3
+    height, width = shape[2:] if channels_first else shape[1:3]
+    return _Input(
+        name=port.name,
+        dtype=_INPUT_DTYPES[port.type],
+        channels_first=channels_first,
+        batch=shape[0] or _FREE_BATCH,
+        size=(width or _FREE_SIDE, height or _FREE_SIDE),
+    )
+
+
+def _crops(image: Image, instances: list[Instance]) -> Sequence[_Crop | Failure]:
+    """Return each instance's crop. The image is decoded only if there is an instance."""
+    if not instances:
+        return []
+    decoded = image.decoded()
+    return [_Crop(decoded, instance.box) for instance in instances]
+
+
+def _with_attributes(
+    instances: Instances, classified: list[Instance], answers: list[Attribute | Failure]
+) -> Instances:
+    """Return one image's instances, with the attributes that the `classified` ones have got."""
+    by_id = {
+        instance.id: answer
+        for instance, answer in zip(classified, answers, strict=True)
+        if isinstance(answer, Attribute)
+    }
+    return replace(instances, attributes=[by_id.get(instance.id) for instance in instances])

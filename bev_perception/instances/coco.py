@@ -1,5 +1,6 @@
 """The names of COCO's classes."""
 
+# In the order of their ids. An empty name stands for an id that COCO never used.
 _WITH_GAPS = [
     "person",
     "bicycle",
@@ -94,6 +95,6 @@ _WITH_GAPS = [
 ]
 
 BY_ID = tuple(name or f"class_{id}" for id, name in enumerate(_WITH_GAPS, start=1))
-"""As torchvision numbers them, from 1, with ten that COCO never used."""
-CONTIGUOUS = tuple(filter(None, _WITH_GAPS))
-"""As mmdet numbers them."""
+"""The classes as torchvision numbers them, from 1, with ten that COCO never used."""
+CONTIGUOUS = tuple(name for name in _WITH_GAPS if name)
+"""The classes as mmdet numbers them, without gaps."""

@@ -10,7 +10,7 @@ from bev_perception.benchmark.stand_ins import jpeg, texture
 from bev_perception.compute.program import Program
 from bev_perception.errors import ImageError, InputError
 from bev_perception.instances.bench.agreement import recovered_in_2d
-from bev_perception.instances.bench.baselines import SoloBaseline
+from bev_perception.instances.bench.solov2_baseline import SoloBaseline
 from bev_perception.instances.detector import InstanceDetector
 from bev_perception.sensors.image import CompressedImage, RawImage
 from test import small_models

@@ -12,8 +12,8 @@ import torch
 
 from bev_perception.benchmark.stand_ins import texture
 from bev_perception.instances.bench.agreement import recovered_in_2d
-from bev_perception.instances.bench.baselines import TorchvisionBaseline
 from bev_perception.instances.bench.cases import SEEDED, seeded_instances
+from bev_perception.instances.bench.torchvision_baseline import TorchvisionBaseline
 from bev_perception.instances.detector import InstanceDetector
 from bev_perception.instances.pytorch.importing import write_model
 from bev_perception.results.instances.instances import Instances
