@@ -14,7 +14,7 @@ from scipy.special import expit, softmax
 from bev_perception.arrays import Array
 from bev_perception.batching import Failure, expand, in_batches, in_batches_or_failures
 from bev_perception.engines.onnxruntime_engine import open_session
-from bev_perception.errors import PerceptionError
+from bev_perception.errors import InputError, PerceptionError
 from bev_perception.instances.settings import ClassifierSettings
 from bev_perception.results.instances.instances import Attribute, Instance, Instances
 from bev_perception.sensors.image import Image, RawImage
@@ -82,7 +82,8 @@ class Classifier:
     ) -> tuple[list[Instances], list[Failure]]:
         """Return each image's instances with attributes, and a failure for each crop that failed.
 
-        An instance whose crop fails keeps all but its attribute.
+        An instance whose crop fails keeps all but its attribute. If an image cannot be decoded, all
+        of its crops fail.
         """
         wanted = [self._wanted(instances) for instances in detected]
         crops = expand(
@@ -170,10 +171,14 @@ def _read_input(ports: Sequence[Any], path: Path) -> _Input:
 
 
 def _crops(image: Image, instances: list[Instance]) -> Sequence[_Crop | Failure]:
-    """Return each instance's crop. The image is decoded only if there is an instance."""
+    """Return each instance's crop, or a failure for each if the image cannot be decoded."""
     if not instances:
-        return []
-    decoded = image.decoded()
+        return []  # This spares the decoding.
+    try:
+        decoded = image.decoded()
+    except InputError as error:
+        # The detector may have decoded it on a GPU, which accepts some damaged JPEGs.
+        return [Failure(error) for _ in instances]
     return [_Crop(decoded, instance.box) for instance in instances]
 
 

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from bev_perception.errors import PerceptionError
+from bev_perception.benchmark.stand_ins import jpeg
+from bev_perception.errors import InputError, PerceptionError
 from bev_perception.instances.classifier import Classifier
 from bev_perception.instances.settings import ClassifierSettings
 from bev_perception.results.instances.instances import Instances
-from bev_perception.sensors.image import RawImage
+from bev_perception.sensors.image import CompressedImage, RawImage
 from test.instances.classifiers import write_classifier
 
 CLASSES = "light", "dog"
@@ -52,6 +53,35 @@ def test_only_the_classes_asked_for_and_a_failed_crop_costs_no_other(tmp_path):
         ["blue", None, "green"],
     ]
     assert len(failures) == 1
+
+
+def test_an_image_that_the_cpu_cannot_decode_loses_only_its_attributes(tmp_path):
+    """A GPU decodes some damaged JPEGs, so such an image can have instances."""
+    whole = CompressedImage(jpeg(STRIPES), (30, 20))
+    damaged = CompressedImage(whole.data[:-20], whole.size, "/arm/image")
+    images = [RawImage(STRIPES), damaged, whole, damaged]
+    detected = [found(0, 1), found(0, 1, 2), found(2), found(0, label=1)]
+    settings = ClassifierSettings(
+        classifier=write_classifier(tmp_path / "c.onnx"),
+        classifier_labels="red, green, blue",
+        classifier_classes="light",
+    )
+    classifier = Classifier(settings, CLASSES)
+
+    results, failures = classifier(images, detected)
+
+    # The last image has no instance to classify, so nothing fails there.
+    assert len(failures) == 3
+    for failure in failures:
+        assert isinstance(failure.error, InputError)
+        assert "/arm/image sent an image that is no whole JPEG" in str(failure.error)
+    assert list(results[1]) == list(detected[1])
+    assert list(results[3]) == list(detected[3])
+
+    undisturbed, _ = classifier(images[::2], detected[::2])
+    assert [list(result) for result in results[::2]] == [list(result) for result in undisturbed]
+    assert [instance.attribute.label for instance in results[0]] == ["blue", "green"]
+    assert [instance.attribute.label for instance in results[2]] == ["red"]
 
 
 @pytest.mark.parametrize(
