@@ -1,7 +1,7 @@
-# What bevdet4d.launch.py runs when it is given no model.
+# bevdet4d.launch.py uses these parameters when it is given neither a model nor a parameter file.
 /**/simulator:
   ros__parameters:
-    # Any option of `bev-perception simulate` can be set here.
+    # You can set any option of `bev-perception simulate` here, except its output.
     seconds: 30.0
     rate: 6.0
 

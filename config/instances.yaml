@@ -1,33 +1,34 @@
-# The parameters of the instances node, at their defaults. `bev-perception replay --params` reads
-# the same file.
+# These are the parameters of the instances node, at their defaults. The commands read the
+# same file through --params.
 /**:
   ros__parameters:
-    # The folder that `bev-perception import` made. `model:=` and `--model` override it.
+    # The node runs this model folder, which `bev-perception import` made.
+    # `model:=` and `--model` override it.
     model: ""
-    # auto, tensorrt, torch or onnxruntime.
+    # This engine runs the networks. Write auto, tensorrt, torch or onnxruntime.
     engine: auto
-    # Of the network on a GPU: fp16 or fp32.
+    # On a GPU, the network runs in fp16 or fp32.
     precision: fp16
-    # false leaves configuring and activating to a lifecycle manager.
+    # The node configures and activates itself. Set false to leave that to a lifecycle manager.
     autostart: true
 
-    # One topic for each camera. TOPIC/compressed is used if TOPIC is silent.
+    # List one topic for each camera. TOPIC/compressed is used if TOPIC is silent.
     image_topics:
       - /camera/image_raw
 
     # Instances must score above this. COCO results use 0.05.
     score_threshold: 0.3
-    # Faster R-CNN: the regions of an image that its second stage looks at, up to 1000.
+    # Faster R-CNN examines this many regions of each image, up to 1000.
     proposals: 1000
-    # SOLOv2: how overlap lowers a score, gaussian or linear.
+    # SOLOv2 lowers the scores of overlapping masks by a gaussian or a linear rule.
     matrix_nms: gaussian
 
-    # An ONNX classifier to run on each instance's crop.
+    # The node runs this ONNX classifier on each instance's crop.
     classifier: ""
-    # The names of its outputs, as a list or between commas. Empty: their numbers.
+    # Name the classifier's outputs, as a list or between commas. Without names, they are numbered.
     classifier_labels: ""
-    # The classes to crop, such as "traffic light". Empty: all.
+    # Name the classes to crop, such as "traffic light". Without names, all classes are cropped.
     classifier_classes: ""
-    # It gets (RGB / 255 - mean) / std, or plain bytes if it takes those.
+    # The classifier gets (RGB / 255 - mean) / std, or plain bytes if it takes those.
     classifier_mean: [0.485, 0.456, 0.406]
     classifier_std: [0.229, 0.224, 0.225]

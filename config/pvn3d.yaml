@@ -1,32 +1,36 @@
-# The parameters of the pvn3d node, at their defaults. `bev-perception replay --params` reads the
-# same file.
+# These are the parameters of the pvn3d node, at their defaults. The commands read the same
+# file through --params.
 /**:
   ros__parameters:
-    # The folder that `bev-perception import` made. `model:=` and `--model` override it.
+    # The node runs this model folder, which `bev-perception import` made.
+    # `model:=` and `--model` override it.
     model: ""
-    # auto, tensorrt, torch or onnxruntime.
+    # This engine runs the networks. Write auto, tensorrt, torch or onnxruntime.
     engine: auto
-    # Of the network on a GPU: fp16 or fp32.
+    # On a GPU, the network runs in fp16 or fp32.
     precision: fp16
-    # false leaves configuring and activating to a lifecycle manager.
+    # The node configures and activates itself. Set false to leave that to a lifecycle manager.
     autostart: true
 
-    # Either an organised, coloured PointCloud2. With no topic at all, the node takes /camera/points.
+    # The node reads an organised, coloured PointCloud2 from this topic. If no topic at all is
+    # given, it takes /camera/points.
     cloud_topic: ""
-    # Or colour, and depth that is aligned to it. Their compressed topics are used if they are silent.
+    # In place of a cloud, the node can read colour, and depth that is aligned to the colour. It
+    # uses their compressed topics if these two are silent.
     image_topic: ""
     depth_topic: ""
-    # Needed only if the colour's CameraInfo is not on the camera_info beside it.
+    # Name the colour's CameraInfo topic only if it is not the camera_info beside image_topic.
     info_topic: ""
-    # Seconds by which the stamps of colour and depth may differ.
+    # The stamps of colour and depth may differ by this many seconds.
     max_skew: 0.05
 
     # Poses must score above this.
     score_threshold: 0.2
-    # Of the 12,288 sampled points, how many must agree on an object's centre.
+    # At least this many of the 12,288 sampled points must agree on an object's centre.
     min_points: 10
-    # Refine poses by ICP. Needs Open3D, and a model that was imported with --meshes.
+    # Set true to refine poses by ICP. That needs Open3D, and a model imported with --meshes.
     refine: false
-    # Publish a TF frame for each object, named like PREFIXcan_0.
+    # Set true to publish a TF frame for each object. Its name is tf_prefix followed by the
+    # object's id, such as can_0.
     publish_tf: false
     tf_prefix: ""
