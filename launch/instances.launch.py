@@ -1,24 +1,48 @@
-"""Starts the node of 2D instances."""
+"""Starts the node that detects 2D instances."""
 
-from bev_perception.ros.launching import description, own_node, parameter_file, texts
+from bev_perception.ros.launching import (
+    Argument,
+    launch_description,
+    package_node,
+    parameter_file,
+    text_parameters,
+)
 
 
-def start(given):
-    named = texts(given, "model", "classifier", "classifier_labels", "classifier_classes")
-    if topics := given["image_topics"].strip("[] ").replace(",", " ").split():
-        named["image_topics"] = [topic.strip("'\"") for topic in topics]
-    parameters = [parameter_file(given, "instances"), named]
-    return [own_node("instances", parameters, namespace=given["namespace"])]
+def make_actions(arguments):
+    overrides = text_parameters(
+        arguments, "model", "classifier", "classifier_labels", "classifier_classes"
+    )
+    if image_topics := split_topics(arguments["image_topics"]):
+        overrides["image_topics"] = image_topics
+    parameters = [parameter_file(arguments, "instances"), overrides]
+    return [package_node("instances", parameters, namespace=arguments["namespace"])]
+
+
+def split_topics(text):
+    """Return the topics in a text such as `/a,/b` or `['/a', '/b']`."""
+    words = text.strip("[] ").replace(",", " ").split()
+    return [word.strip("'\"") for word in words]
 
 
 def generate_launch_description():
-    return description(
-        start,
-        model=("", "A SOLOv2 or Faster R-CNN folder that `bev-perception import` made."),
-        image_topics=("", "One for each camera, between commas. By default, /camera/image_raw."),
-        classifier=("", "An ONNX classifier to run on each crop."),
-        classifier_labels=("", "The names of its outputs, between commas."),
-        classifier_classes=("", "The classes to crop, between commas. By default, all."),
-        params_file=("", "The node's parameters, in place of config/instances.yaml."),
-        namespace=("", "The node's namespace."),
+    return launch_description(
+        make_actions,
+        model=Argument(
+            "The SOLOv2 or Faster R-CNN model folder that `bev-perception import` made."
+        ),
+        image_topics=Argument(
+            "The image topic of each camera, separated by commas. "
+            "By default, the node takes /camera/image_raw."
+        ),
+        classifier=Argument("An ONNX classifier to run on each instance's crop."),
+        classifier_labels=Argument("The names of the classifier's outputs, separated by commas."),
+        classifier_classes=Argument(
+            "The classes whose crops the classifier gets, separated by commas. "
+            "By default, it gets those of every class."
+        ),
+        params_file=Argument(
+            "A YAML file of the node's parameters, in place of config/instances.yaml."
+        ),
+        namespace=Argument("The node's namespace."),
     )

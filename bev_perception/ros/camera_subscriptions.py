@@ -1,4 +1,4 @@
-"""Feeds assembler from live camera and TF topics."""
+"""Feeds a frame assembler from live camera and TF topics."""
 
 import time
 from collections.abc import Callable
@@ -9,16 +9,30 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from tf2_msgs.msg import TFMessage
 
-from bev_perception.ros.subscription import BEST_EFFORT, STATE, STREAM, Policy, Subscription
+from bev_perception.ros.subscription import (
+    BEST_EFFORT,
+    IMAGE_POLICIES,
+    STATE_POLICIES,
+    Policy,
+    Subscription,
+)
 from bev_perception.sensors.assembly.assembler import AnyFrame, FrameAssembler
 from bev_perception.sensors.stamps import stamp_ns
-from bev_perception.sensors.topics import Content, is_compressed
+from bev_perception.sensors.topics import CameraTopics, Content, is_compressed
 
+_CAMERA_QUEUE_DEPTH = 5
+_TF_QUEUE_DEPTH = 100
 _REMEMBERED_ARRIVALS = 2048
+_IDLE_SECONDS = 1
+"""The time without any image after which no set waits any longer."""
 
 
 class CameraSubscriptions(Generic[AnyFrame]):
-    """Calibration and TF are taken from the start, since they may be sent only once."""
+    """A node's subscriptions to its cameras and to TF.
+
+    Calibration and TF are taken from the start, since they may be sent only once. Images are
+    taken only between `open_images` and `close_images`.
+    """
 
     def __init__(
         self,
@@ -27,84 +41,114 @@ class CameraSubscriptions(Generic[AnyFrame]):
         on_frame: Callable[[AnyFrame, float], None],
         after_message: Callable[[], None],
     ) -> None:
-        """`on_frame` also gets the monotonic time at which the frame's first image arrived."""
-        self._node, self._assembler, self._on_frame = node, assembler, on_frame
+        """`on_frame` gets each frame, and the monotonic time at which its first image arrived."""
+        self._node = node
+        self._assembler = assembler
+        self._on_frame = on_frame
         self._after_message = after_message
         self.last_arrivals: dict[int, float] = {}
-        """By camera."""
-        self._arrivals: dict[int, float] = {}
-        add_moving, add_static = (
-            partial(assembler.add_transforms, static=s) for s in (False, True)
-        )
-        self._transforms = (
-            [
-                self._subscribe(TFMessage, "/tf", add_moving, (BEST_EFFORT,), depth=100),
-                self._subscribe(TFMessage, "/tf_static", add_static, STATE, depth=100),
-            ]
-            if assembler.tree
-            else []
-        )
-        self._infos = [
-            self._subscribe(CameraInfo, topics.info, partial(assembler.add_info, camera), STATE)
-            for camera, topics in enumerate(assembler.topics)
-            if topics.info
-        ]
+        """The monotonic time at which each camera's latest image arrived."""
+        self._arrivals_by_stamp: dict[int, float] = {}
+        self._transforms = self._subscribe_to_tf() if assembler.tree else []
+        self._infos = self._subscribe_to_calibration()
         self._images: dict[int, Subscription] = {}
         self._fallbacks: dict[int, Subscription] = {}
+        """The compressed topics of cameras whose raw topics have so far been silent."""
 
     def open_images(self) -> None:
+        """Subscribe to each camera's images, and to the compressed copy of each raw topic."""
         for camera, topics in enumerate(self._assembler.topics):
             add = partial(self._add_image, camera)
-            kind = CompressedImage if is_compressed(topics.image) else Image
-            kind = PointCloud2 if topics.content == Content.CLOUD else kind
-            self._images[camera] = self._subscribe(kind, topics.image, add, STREAM)
-            if kind is Image:
-                fallback = self._node.resolve_topic_name(topics.image) + topics.content.value
-                self._fallbacks[camera] = self._subscribe(CompressedImage, fallback, add, STREAM)
+            image_class = _expected_class(topics)
+            self._images[camera] = self._subscribe(image_class, topics.image, add, IMAGE_POLICIES)
+            if image_class is Image:
+                compressed_topic = (
+                    self._node.resolve_topic_name(topics.image) + topics.content.value
+                )
+                self._fallbacks[camera] = self._subscribe(
+                    CompressedImage, compressed_topic, add, IMAGE_POLICIES
+                )
 
     def close_images(self) -> None:
+        """Stop taking images, but go on taking calibration and TF."""
         for subscription in [*self._images.values(), *self._fallbacks.values()]:
             subscription.close()
-        self._images, self._fallbacks = {}, {}
+        self._images = {}
+        self._fallbacks = {}
 
     def close(self) -> None:
+        """Close every subscription."""
         self.close_images()
         for subscription in self._transforms + self._infos:
             subscription.close()
 
     def tend(self) -> None:
-        """Call this each second."""
+        """Adapt to the publishers' QoS, and release sets that wait in vain. Call it each second."""
         for subscription in [*self._infos, *self._images.values(), *self._fallbacks.values()]:
             subscription.adapt()
-        # Sets wait for their poses by later images' stamps, and here no later ones are coming.
-        if time.monotonic() - max(self.last_arrivals.values(), default=0) > 1:
-            self._deliver(last=True)
+        latest_arrival = max(self.last_arrivals.values(), default=0)
+        if time.monotonic() - latest_arrival > _IDLE_SECONDS:
+            # Sets wait for their poses by later images' stamps, and no later ones are coming.
+            self._deliver_frames(last=True)
 
-    def _add_image(self, camera: int, message: Any) -> None:
-        # When raw images come, the publisher need not compress them for us.
-        if isinstance(message, Image) and (unneeded := self._fallbacks.pop(camera, None)):
-            unneeded.close()
-        now = self.last_arrivals[camera] = time.monotonic()
-        self._arrivals.setdefault(stamp_ns(message), now)
-        if len(self._arrivals) > _REMEMBERED_ARRIVALS:
-            del self._arrivals[next(iter(self._arrivals))]
-        self._assembler.add_image(camera, message)
+    def _subscribe_to_tf(self) -> list[Subscription]:
+        add_moving = partial(self._assembler.add_transforms, static=False)
+        add_static = partial(self._assembler.add_transforms, static=True)
+        return [
+            self._subscribe(TFMessage, "/tf", add_moving, (BEST_EFFORT,), _TF_QUEUE_DEPTH),
+            self._subscribe(TFMessage, "/tf_static", add_static, STATE_POLICIES, _TF_QUEUE_DEPTH),
+        ]
 
-    def _deliver(self, *, last: bool = False) -> None:
-        for frame in self._assembler.frames(last=last):
-            self._on_frame(frame, self._arrivals.pop(frame.stamp_ns, time.monotonic()))
+    def _subscribe_to_calibration(self) -> list[Subscription]:
+        subscriptions = []
+        for camera, topics in enumerate(self._assembler.topics):
+            if topics.info:
+                add = partial(self._assembler.add_info, camera)
+                subscriptions.append(self._subscribe(CameraInfo, topics.info, add, STATE_POLICIES))
+        return subscriptions
 
     def _subscribe(
         self,
-        kind: type,
+        message_class: type,
         topic: str,
         add: Callable[[Any], None],
         policies: tuple[Policy, ...],
-        depth: int = 5,
+        depth: int = _CAMERA_QUEUE_DEPTH,
     ) -> Subscription:
+        """Pass each message of a topic to `add`, and then deliver any frame that it completes."""
+
         def receive(message: Any) -> None:
             add(message)
-            self._deliver()
+            self._deliver_frames()
             self._after_message()
 
-        return Subscription(self._node, kind, topic, receive, policies, depth)
+        return Subscription(self._node, message_class, topic, receive, policies, depth)
+
+    def _add_image(self, camera: int, message: Any) -> None:
+        if isinstance(message, Image) and camera in self._fallbacks:
+            # Raw images come, so the publisher need not compress them for us.
+            self._fallbacks.pop(camera).close()
+        self._note_arrival(camera, stamp_ns(message))
+        self._assembler.add_image(camera, message)
+
+    def _note_arrival(self, camera: int, stamp: int) -> None:
+        now = time.monotonic()
+        self.last_arrivals[camera] = now
+        self._arrivals_by_stamp.setdefault(stamp, now)
+        if len(self._arrivals_by_stamp) > _REMEMBERED_ARRIVALS:
+            oldest_stamp = next(iter(self._arrivals_by_stamp))
+            del self._arrivals_by_stamp[oldest_stamp]
+
+    def _deliver_frames(self, *, last: bool = False) -> None:
+        for frame in self._assembler.frames(last=last):
+            arrival_time = self._arrivals_by_stamp.pop(frame.stamp_ns, time.monotonic())
+            self._on_frame(frame, arrival_time)
+
+
+def _expected_class(topics: CameraTopics) -> type:
+    """Return the message class that a camera's content and the name of its topic suggest."""
+    if topics.content == Content.CLOUD:
+        return PointCloud2
+    if is_compressed(topics.image):
+        return CompressedImage
+    return Image

@@ -1,8 +1,8 @@
-"""What the launch files share."""
+"""The parts that the launch files share: arguments, parameters, RViz and this package's nodes."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, TimerAction
@@ -12,54 +12,81 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 from bev_perception.ros.dds import CONFIG
 
-Given = Mapping[str, str]
+ArgumentValues = Mapping[str, str]
+"""The text of each launch argument, by its name."""
+_FINAL_STATUSES = 0, 1
+"""The exit statuses of a clean end, and of a model or parameter that would be refused again."""
+_RESPAWN_SECONDS = 1.0
 
 
-def description(start: Callable[[Given], list[Any]], **arguments: tuple[str | None, str]) -> Any:
-    """Each argument has its default, or None if it is required, and its meaning."""
-    declared = [
-        DeclareLaunchArgument(name, default_value=default, description=meaning)
-        for name, (default, meaning) in arguments.items()
+class Argument(NamedTuple):
+    """The declaration of a launch argument."""
+
+    description: str
+    default: str | None = ""
+    """The value if the user gives none. None makes the argument required."""
+
+
+def launch_description(
+    make_actions: Callable[[ArgumentValues], list[Any]], **arguments: Argument
+) -> Any:
+    """Declare the arguments, and launch the actions that `make_actions` makes of their values."""
+    declarations = [
+        DeclareLaunchArgument(
+            name, default_value=argument.default, description=argument.description
+        )
+        for name, argument in arguments.items()
     ]
-    starting = OpaqueFunction(function=lambda context: start(context.launch_configurations))
-    return LaunchDescription([*declared, starting])
+    actions = OpaqueFunction(function=lambda context: make_actions(context.launch_configurations))
+    return LaunchDescription([*declarations, actions])
 
 
-def texts(given: Given, *names: str) -> dict[str, Any]:
-    """As parameters, those of these arguments that were given. They are not read as YAML."""
-    return {name: ParameterValue(given[name], value_type=str) for name in names if given[name]}
+def text_parameters(arguments: ArgumentValues, *names: str) -> dict[str, Any]:
+    """Return the named arguments that are not empty as parameters, which are not read as YAML."""
+    return {
+        name: ParameterValue(arguments[name], value_type=str) for name in names if arguments[name]
+    }
 
 
-def parameter_file(given: Given, node: str) -> Path:
+def parameter_file(arguments: ArgumentValues, node_name: str) -> Path:
+    """Return the file that `params_file` names, or else the node's bundled one."""
+    path = Path(arguments["params_file"] or CONFIG / f"{node_name}.yaml")
     # launch_ros would only warn of a missing file, and then run with the defaults.
-    return Path(given["params_file"] or CONFIG / f"{node}.yaml").expanduser().resolve(strict=True)
+    return path.expanduser().resolve(strict=True)
 
 
-def rviz(given: Given, layout: str, *arguments: str, **options: Any) -> Any:
-    """It goes first: if it is not installed, launch aborts and would leave the others running."""
+def rviz(arguments: ArgumentValues, layout: str, *command_line: str, **options: Any) -> Any:
+    """Return the action that opens RViz with a bundled layout, if the argument `rviz` is true.
+
+    Put it first: if RViz is not installed, launch aborts and would leave earlier nodes running.
+    """
     return Node(
         package="rviz2",
         executable="rviz2",
-        arguments=["-d", str(CONFIG / f"{layout}.rviz"), *arguments],
-        condition=IfCondition(given["rviz"]),
+        arguments=["-d", str(CONFIG / f"{layout}.rviz"), *command_line],
+        condition=IfCondition(arguments["rviz"]),
         **options,
     )
 
 
-def own_node(name: str, parameters: Sequence[Any], **options: Any) -> Any:
-    """Unless `on_exit` says otherwise, it starts again after a crash."""
+def package_node(name: str, parameters: Sequence[Any], **options: Any) -> Any:
+    """Return the action that starts one of this package's nodes.
+
+    The node starts again after a crash, unless the option `on_exit` says otherwise.
+    """
 
     def respawn(event: Any, context: Any) -> Any:
-        # Status 1 is a refused model or parameter, which would only be refused again.
-        if event.returncode not in (0, 1) and not context.is_shutdown:
-            return TimerAction(period=1.0, actions=[own_node(name, parameters, **options)])
-        return None
+        if event.returncode in _FINAL_STATUSES or context.is_shutdown:
+            return None
+        successor = package_node(name, parameters, **options)
+        return TimerAction(period=_RESPAWN_SECONDS, actions=[successor])
 
+    node_options = {"on_exit": respawn} | options
     return Node(
         package="bev_perception",
         executable=name,
         name=name,
         parameters=parameters,
         output="screen",
-        **{"on_exit": respawn} | options,
+        **node_options,
     )

@@ -14,29 +14,38 @@ from bev_perception.bags.source import CAMERA_INFO, CLOUD, IMAGES
 from bev_perception.messages.kinds import TF
 from bev_perception.ros.dds import profile_variables
 from bev_perception.ros.message_types import message_class
-from bev_perception.ros.subscription import STATE, STREAM, Subscription
+from bev_perception.ros.subscription import IMAGE_POLICIES, STATE_POLICIES, Subscription
 from bev_perception.sensors.stamps import SECOND, stamp_ns
 from bev_perception.sensors.topics import COMPRESSED, Content
 
-_LARGE = *IMAGES, CLOUD
+_LARGE_TYPES = *IMAGES, CLOUD
 _DISCOVERY_SECONDS = 2.0
+"""The time that a new node is given to find the publishers."""
 
 
 class LiveCapture:
-    """A `Source` of the messages that came while it listened."""
+    """A `Source` of the messages that came while it listened.
+
+    Every image or cloud holds the data of the first on its topic, since seconds of raw images
+    would take gigabytes.
+    """
 
     notes = ()
 
     def __init__(self, seconds: float, *, with_depth: bool) -> None:
-        """Listen for that long. Clouds and compressed depth are heard only `with_depth`."""
+        """Listen for `seconds`. Clouds and compressed depth are heard only `with_depth`."""
         self._with_depth = with_depth
         self.topics: dict[str, str] = {}
+        """The message type of each topic that it listened to."""
         self._entries: list[tuple[str, Any]] = []
-        self._first_pixels: dict[str, Any] = {}
+        self._first_data: dict[str, Any] = {}
         os.environ.update(profile_variables(os.environ))
         rclpy.init(args=[], signal_handler_options=rclpy.SignalHandlerOptions.NO)
         try:
-            self._listen(Node("bev_perception_doctor"), seconds)
+            node = Node("bev_perception_doctor")
+            time.sleep(_DISCOVERY_SECONDS)
+            self._subscribe(node)
+            _spin(node, seconds)
         finally:
             rclpy.try_shutdown()
 
@@ -47,46 +56,70 @@ class LiveCapture:
         """Do nothing, since it holds no file."""
 
     def topics_of_type(self, *message_types: str) -> list[str]:
-        return [t for t, kind in self.topics.items() if kind in message_types and self.count(t)]
+        """Return the topics of these types on which at least one message came."""
+        return [
+            topic
+            for topic, message_type in self.topics.items()
+            if message_type in message_types and self.count(topic)
+        ]
 
     def silent_topics(self) -> list[str]:
+        """Return the topics that had a publisher, but on which nothing came."""
         return [topic for topic in self.topics if not self.count(topic)]
 
     def count(self, topic: str) -> int:
+        """Return the number of messages that came on a topic."""
         return sum(1 for _ in self.messages([topic]))
 
     def rate(self, topic: str) -> float:
+        """Return how many messages a second a topic has, by their stamps."""
         stamps = [stamp_ns(message) for _, message in self.messages([topic])]
-        return (len(stamps) - 1) * SECOND / max(max(stamps) - min(stamps), 1)
+        span_ns = max(stamps) - min(stamps)
+        return (len(stamps) - 1) * SECOND / max(span_ns, 1)
 
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, Any]]:
-        return (entry for entry in self._entries if entry[0] in topics)
+        """Yield each message on these topics with its topic, in the order of arrival."""
+        return ((topic, message) for topic, message in self._entries if topic in topics)
 
-    def _listen(self, node: Node, seconds: float) -> None:
-        time.sleep(_DISCOVERY_SECONDS)
-        offered = {
-            t: kinds[0] for t, kinds in node.get_topic_names_and_types() if node.count_publishers(t)
+    def _subscribe(self, node: Node) -> None:
+        published = {
+            topic: message_types[0]
+            for topic, message_types in node.get_topic_names_and_types()
+            if node.count_publishers(topic)
         }
-        for topic, kind in sorted(offered.items()):
-            if self._wants(topic, kind, offered):
-                self.topics[topic], add = kind, partial(self._add, topic)
-                policies, depth = (STREAM, 5) if kind in _LARGE else (STATE, 100)
-                Subscription(node, message_class(kind), topic, add, policies, depth).adapt()
-        executor, deadline = SingleThreadedExecutor(), time.monotonic() + seconds
-        executor.add_node(node)
-        while time.monotonic() < deadline:
-            executor.spin_once(timeout_sec=0.1)
+        for topic, message_type in sorted(published.items()):
+            if not self._wants(topic, message_type, published):
+                continue
+            self.topics[topic] = message_type
+            is_large = message_type in _LARGE_TYPES
+            subscription = Subscription(
+                node,
+                message_class(message_type),
+                topic,
+                partial(self._add, topic),
+                policies=IMAGE_POLICIES if is_large else STATE_POLICIES,
+                depth=5 if is_large else 100,
+            )
+            subscription.adapt()
 
-    def _wants(self, topic: str, kind: str, offered: Collection[str]) -> bool:
+    def _wants(self, topic: str, message_type: str, published: Collection[str]) -> bool:
         # Listening to the compressed copy of a raw topic would make the driver compress it.
         for suffix in (COMPRESSED, Content.DEPTH.value):
-            if topic.endswith(suffix) and topic.removesuffix(suffix) in offered:
+            if topic.endswith(suffix) and topic.removesuffix(suffix) in published:
                 return False
-        if kind == CLOUD or topic.endswith("compressedDepth"):
-            return self._with_depth and kind in _LARGE
-        return kind in (*IMAGES, CAMERA_INFO, TF)
+        if message_type == CLOUD or topic.endswith("compressedDepth"):
+            return self._with_depth and message_type in _LARGE_TYPES
+        return message_type in (*IMAGES, CAMERA_INFO, TF)
 
     def _add(self, topic: str, message: Any) -> None:
-        if self.topics[topic] in _LARGE:  # Seconds of raw images would take gigabytes.
-            message.data = self._first_pixels.setdefault(topic, message.data)
+        if self.topics[topic] in _LARGE_TYPES:
+            message.data = self._first_data.setdefault(topic, message.data)
         self._entries.append((topic, message))
+
+
+def _spin(node: Node, seconds: float) -> None:
+    executor = SingleThreadedExecutor()
+    deadline = time.monotonic() + seconds
+    executor.add_node(node)
+    while time.monotonic() < deadline:
+        executor.spin_once(timeout_sec=0.1)

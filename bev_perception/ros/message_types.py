@@ -1,4 +1,4 @@
-"""rclpy's message classes, by name."""
+"""Finds rclpy's message classes by name, and keeps empty messages ready."""
 
 from collections import Counter, defaultdict
 from functools import cache
@@ -7,13 +7,15 @@ from typing import Any
 
 
 @cache
-def message_class(kind: str) -> Any:
-    package, _, name = kind.split("/")
+def message_class(message_type: str) -> Any:
+    """Return the class of a type such as "sensor_msgs/msg/Image"."""
+    package, _, name = message_type.split("/")
     return getattr(import_module(f"{package}.msg"), name)
 
 
-def new_message(kind: str) -> Any:
-    return message_class(kind)()
+def new_message(message_type: str) -> Any:
+    """Return an empty message of a type such as "sensor_msgs/msg/Image"."""
+    return message_class(message_type)()
 
 
 class MessagePool:
@@ -23,13 +25,17 @@ class MessagePool:
         self._spare: defaultdict[str, list[Any]] = defaultdict(list)
         self._taken: Counter[str] = Counter()
 
-    def take(self, kind: str) -> Any:
-        self._taken[kind] += 1
-        return spare.pop() if (spare := self._spare[kind]) else new_message(kind)
+    def take(self, message_type: str) -> Any:
+        """Return an empty message, which is made now only if the pool has run out."""
+        self._taken[message_type] += 1
+        if spare := self._spare[message_type]:
+            return spare.pop()
+        return new_message(message_type)
 
     def refill(self) -> None:
-        """For somewhat more than was taken since the last time."""
-        for kind, count in self._taken.items():
-            spare = self._spare[kind]
-            spare += [new_message(kind) for _ in range(count + count // 4 - len(spare))]
+        """Stock a quarter more messages of each type than were taken since the last refill."""
+        for message_type, taken in self._taken.items():
+            spare = self._spare[message_type]
+            wanted = taken + taken // 4
+            spare += [new_message(message_type) for _ in range(wanted - len(spare))]
         self._taken.clear()

@@ -13,43 +13,57 @@ from bev_perception.validation import AnyRecord, validated
 
 
 class Parameters(Generic[AnyRecord]):
-    """The node must declare its overrides automatically, so that misspelt names show here."""
+    """Declares one parameter for each field of a settings class, and validates every change.
 
-    def __init__(self, node: Node, kind: type[AnyRecord], **defaults: object) -> None:
-        declared = {name: each.value for name, each in node.get_parameters_by_prefix("").items()}
-        self.settings = validated(kind, defaults | own_parameters(declared), "parameters")
+    The node must declare its overrides automatically, so that misspelt names show here.
+    """
+
+    def __init__(self, node: Node, settings_type: type[AnyRecord], **defaults: object) -> None:
+        """`defaults` replace those of the settings class, and give way to the node's overrides."""
+        declared = {
+            name: parameter.value for name, parameter in node.get_parameters_by_prefix("").items()
+        }
+        self.settings = validated(settings_type, defaults | own_parameters(declared), "parameters")
+        """The current values of the parameters."""
         self.thaw()
         for name, value in self.settings.model_dump(mode="json").items():
             if name in declared:
-                node.undeclare_parameter(name)
-            description = kind.model_fields[name].description or ""
+                node.undeclare_parameter(name)  # Its automatic declaration has no description.
+            description = settings_type.model_fields[name].description or ""
             descriptor = ParameterDescriptor(description=description, dynamic_typing=True)
             node.declare_parameter(name, value, descriptor, ignore_override=True)
-        node.add_on_set_parameters_callback(self._set)
+        node.add_on_set_parameters_callback(self._apply_changes)
 
     def freeze(
         self, but: Collection[str] = (), on_change: Callable[[AnyRecord], None] = lambda _: None
     ) -> None:
-        self._changeable, self._on_change = but, on_change
+        """Refuse changes to all parameters `but` these, and pass new settings to `on_change`."""
+        self._changeable = but
+        self._on_change = on_change
 
     def thaw(self) -> None:
+        """Allow changes to every parameter, and stop calling `on_change`."""
         self.freeze(but=type(self.settings).model_fields)
 
-    def _set(self, parameters: list[Parameter]) -> SetParametersResult:
+    def _apply_changes(self, parameters: list[Parameter]) -> SetParametersResult:
+        """Accept all the changes, or refuse all with a reason."""
         changes = own_parameters({parameter.name: parameter.value for parameter in parameters})
         try:
             values = self.settings.model_dump() | changes
             settings = validated(type(self.settings), values, "parameters")
         except PerceptionError as error:
-            return SetParametersResult(successful=False, reason=str(error))
+            return _refusal(str(error))
         for name in changes:
-            if name not in self._changeable and getattr(settings, name) != getattr(
-                self.settings, name
-            ):
-                reason = (
+            if name in self._changeable:
+                continue
+            if getattr(settings, name) != getattr(self.settings, name):
+                return _refusal(
                     f"{name} cannot change while it is in use: clean the node up, or restart it"
                 )
-                return SetParametersResult(successful=False, reason=reason)
         self.settings = settings
         self._on_change(settings)
         return SetParametersResult(successful=True)
+
+
+def _refusal(reason: str) -> SetParametersResult:
+    return SetParametersResult(successful=False, reason=reason)

@@ -15,11 +15,15 @@ from bev_perception.compute.heap import keep_freed_memory
 from bev_perception.errors import GpuError, PerceptionError
 from bev_perception.ros.dds import profile_variables
 
-REFUSED, CRASHED = 1, 70
-"""Exit statuses. Starting again can help only after the second."""
+REFUSED = 1
+"""The exit status after a refused model or parameter, which starting again cannot mend."""
+CRASHED = 70
+"""The exit status after a GPU failure or an unexpected error, which starting again may mend."""
 
 
 class _RosLogHandler(logging.Handler):
+    """Passes Python's log records to a node's logger."""
+
     def __init__(self, node: Node) -> None:
         super().__init__()
         self._logger = node.get_logger()
@@ -33,6 +37,7 @@ class _RosLogHandler(logging.Handler):
 
 
 def forward_logging(node: Node) -> None:
+    """Send this package's log, from INFO up, to a node's logger."""
     logger = logging.getLogger("bev_perception")
     logger.addHandler(_RosLogHandler(node))
     logger.setLevel(logging.INFO)
@@ -45,7 +50,7 @@ def _interrupt(_number: int, _frame: object) -> None:
 
 
 def run_node(make_node: Callable[[], Node]) -> int:
-    """Returns the exit status."""
+    """Make a node, spin it until it ends or is interrupted, and return the exit status."""
     os.environ.update(profile_variables(os.environ))
     # rclpy's own handlers would end the context under a frame that is being published.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)

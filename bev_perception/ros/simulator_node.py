@@ -17,10 +17,12 @@ from bev_perception.simulation.driving.drive import Drive
 from bev_perception.simulation.driving.settings import DriveSettings
 
 _PAUSE_SECONDS = 1.5
-"""Between drives, so that a detector does not take one for the past of the next."""
+"""The pause between drives, so that a detector takes none for the past of the next."""
 
 
 class SimulatorNode(Node):
+    """The node that publishes one sweep of the simulated cameras on each tick of its timer."""
+
     def __init__(self) -> None:
         super().__init__(
             "simulator", namespace="demo", automatically_declare_parameters_from_overrides=True
@@ -28,15 +30,18 @@ class SimulatorNode(Node):
         parameters = Parameters(self, DriveSettings)
         parameters.freeze()
         self._settings = parameters.settings
-        self._sweeps = self._endless()
+        self._sweeps = self._endless_sweeps()
         self._publisher_of: dict[str, Any] = {}
+        """The publisher of each topic, or None if its message package is not installed."""
         self.create_timer(1 / self._settings.rate, self._publish_sweep)
 
-    def _endless(self) -> Iterator[list[Entry]]:
+    def _endless_sweeps(self) -> Iterator[list[Entry]]:
+        """Yield the messages of each sweep of each drive, and empty sweeps between drives."""
         for seed in count(self._settings.seed):
             settings = self._settings.model_copy(update={"seed": seed})
             yield from Drive(settings, start_ns=self.get_clock().now().nanoseconds)
-            yield from repeat([], ceil(_PAUSE_SECONDS * settings.rate))
+            empty_sweeps = ceil(_PAUSE_SECONDS * settings.rate)
+            yield from repeat([], empty_sweeps)
 
     def _publish_sweep(self) -> None:
         for _, topic, message in next(self._sweeps):
@@ -45,8 +50,10 @@ class SimulatorNode(Node):
             if publisher := self._publisher_of[topic]:
                 publisher.publish(serialised(message))
 
-    def _advertise(self, topic: str, kind: str) -> Any:
-        if not find_spec(kind.split("/")[0]):  # Autoware's messages are optional.
+    def _advertise(self, topic: str, message_type: str) -> Any:
+        package = message_type.partition("/")[0]
+        if not find_spec(package):  # Autoware's messages are optional.
             return None
         profile = qos(LATCHED) if topic == "/tf_static" else 10
-        return self.create_publisher(message_class(kind), topic.lstrip("/"), profile)
+        relative_topic = topic.lstrip("/")
+        return self.create_publisher(message_class(message_type), relative_topic, profile)

@@ -16,75 +16,109 @@ from sensor_msgs.msg import CompressedImage, Image
 
 from bev_perception.sensors.stamps import stamp_ns
 
+Policy = tuple[Any, Any]
+"""A reliability and a durability."""
 BEST_EFFORT = ReliabilityPolicy.BEST_EFFORT, DurabilityPolicy.VOLATILE
 RELIABLE = ReliabilityPolicy.RELIABLE, DurabilityPolicy.VOLATILE
 LATCHED = ReliabilityPolicy.RELIABLE, DurabilityPolicy.TRANSIENT_LOCAL
-Policy = tuple[Any, Any]
-STREAM = BEST_EFFORT, RELIABLE
-STATE = BEST_EFFORT, RELIABLE, LATCHED
-_IMAGE_KINDS = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
+
+IMAGE_POLICIES = BEST_EFFORT, RELIABLE
+"""The policies for images and clouds, of which only new ones are wanted."""
+STATE_POLICIES = BEST_EFFORT, RELIABLE, LATCHED
+"""The policies for messages that may be sent only once, such as calibration and static TF."""
+
+_IMAGE_CLASSES = {
+    "sensor_msgs/msg/Image": Image,
+    "sensor_msgs/msg/CompressedImage": CompressedImage,
+}
 
 
 def qos(policy: Policy, depth: int = 100) -> QoSProfile:
-    return QoSProfile(depth=depth, reliability=policy[0], durability=policy[1])
+    """Return the QoS profile of a policy, with a queue of `depth` messages."""
+    reliability, durability = policy
+    return QoSProfile(depth=depth, reliability=reliability, durability=durability)
 
 
 class Subscription:
-    """It listens with all its policies until `adapt` finds publishers."""
+    """Listens to a topic through one rclpy subscription for each policy in use.
+
+    It uses all its policies until `adapt` finds publishers.
+    """
 
     def __init__(
         self,
         node: Node,
-        kind: type,
+        message_class: type,
         topic: str,
         receive: Callable[[Any], None],
         policies: tuple[Policy, ...],
         depth: int = 5,
     ) -> None:
-        self._node, self._kind, self._topic, self._receive = node, kind, topic, receive
-        self._policies, self._depth = policies, depth
-        self._open: dict[Policy, Any] = {}
-        self._recent: deque[tuple[int, Policy]] = deque(maxlen=4 * depth)
-        self._keep(set(policies))
+        self._node = node
+        self._message_class = message_class
+        self._topic = topic
+        self._receive = receive
+        self._policies = policies
+        self._depth = depth
+        self._open_subscriptions: dict[Policy, Any] = {}
+        self._recent_images: deque[tuple[int, Policy]] = deque(maxlen=4 * depth)
+        """The stamp of each recent image, and the policy that delivered it."""
+        self._listen_with(set(policies))
 
     def adapt(self) -> None:
-        publishers = self._node.get_publishers_info_by_topic(
-            self._node.resolve_topic_name(self._topic)
-        )
-        # A topic's name only suggests whether its images are compressed.
-        kind = _IMAGE_KINDS.get(publishers[0].topic_type) if publishers else None
-        if kind and kind is not self._kind and self._kind in _IMAGE_KINDS.values():
-            self.close()
-            self._kind = kind
-        wanted = {self._strongest(publisher.qos_profile) for publisher in publishers}
-        self._keep(wanted or set(self._policies))
+        """Keep only the policies that suit the topic's publishers, or all if it has none."""
+        resolved_topic = self._node.resolve_topic_name(self._topic)
+        publishers = self._node.get_publishers_info_by_topic(resolved_topic)
+        if not publishers:
+            self._listen_with(set(self._policies))
+            return
+        self._correct_image_class(publishers[0].topic_type)
+        self._listen_with({self._best_policy(publisher.qos_profile) for publisher in publishers})
 
     def close(self) -> None:
-        self._keep(set())
+        """Stop listening."""
+        self._listen_with(set())
 
-    def _strongest(self, offered: QoSProfile) -> Policy:
+    def _correct_image_class(self, published_type: str) -> None:
+        """Switch between raw and compressed images, which a topic's name only suggests."""
+        if self._message_class not in _IMAGE_CLASSES.values():
+            return
+        published_class = _IMAGE_CLASSES.get(published_type)
+        if published_class and published_class is not self._message_class:
+            self.close()
+            self._message_class = published_class
+
+    def _best_policy(self, offered: QoSProfile) -> Policy:
+        """Return a publisher's own policy if that is allowed, or else one of its reliability."""
         policy = offered.reliability, offered.durability
         if policy in self._policies:
             return policy
         return RELIABLE if offered.reliability == ReliabilityPolicy.RELIABLE else BEST_EFFORT
 
-    def _keep(self, policies: set[Policy]) -> None:
-        for policy in policies - self._open.keys():
-            self._open[policy] = self._node.create_subscription(
-                self._kind,
+    def _listen_with(self, policies: set[Policy]) -> None:
+        """Open a subscription for each of these policies that lacks one, and close the others."""
+        for policy in policies - self._open_subscriptions.keys():
+            self._open_subscriptions[policy] = self._node.create_subscription(
+                self._message_class,
                 self._topic,
                 partial(self._take, policy),
                 qos(policy, self._depth),
                 # That some of these policies do not match is expected, and needs no warning.
                 event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
             )
-        for policy in self._open.keys() - policies:
-            self._node.destroy_subscription(self._open.pop(policy))
+        for policy in self._open_subscriptions.keys() - policies:
+            self._node.destroy_subscription(self._open_subscriptions.pop(policy))
 
     def _take(self, policy: Policy, message: Any) -> None:
-        if self._policies == STREAM:  # Other messages do no harm if they repeat.
+        if self._policies == IMAGE_POLICIES:  # Other messages do no harm if they repeat.
             stamp = stamp_ns(message)
-            if any(old == stamp and other != policy for old, other in self._recent):
-                return  # Two policies have both delivered it.
-            self._recent.append((stamp, policy))
+            if self._came_by_another_policy(stamp, policy):
+                return
+            self._recent_images.append((stamp, policy))
         self._receive(message)
+
+    def _came_by_another_policy(self, stamp: int, policy: Policy) -> bool:
+        return any(
+            recent_stamp == stamp and recent_policy != policy
+            for recent_stamp, recent_policy in self._recent_images
+        )
