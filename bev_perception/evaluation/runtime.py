@@ -7,8 +7,10 @@ from importlib.metadata import distributions
 
 from bev_perception.engines.engine import Engine
 
-_DECISIVE = re.compile(r"cuda|numpy|nvidia|onnx|opencv|pillow|rosbags|scipy|tensorrt|torch", re.I)
-"""The libraries that read, decode, infer or score have names that start so."""
+_RELEVANT_LIBRARY = re.compile(
+    r"cuda|numpy|nvidia|onnx|opencv|pillow|rosbags|scipy|tensorrt|torch", re.IGNORECASE
+)
+"""The start of the name of each library that reads, decodes, infers or scores."""
 
 
 def describe_runtime(engine: Engine) -> dict[str, str]:
@@ -27,6 +29,8 @@ def _library_versions() -> dict[str, str]:
     versions: dict[str, str] = {}
     for distribution in distributions():
         name = distribution.metadata.get("Name") or ""
-        if _DECISIVE.match(name):
-            versions.setdefault(name, distribution.version)  # The first hides any others.
+        if _RELEVANT_LIBRARY.match(name):
+            versions.setdefault(
+                name, distribution.version
+            )  # The first on the path is the one in use.
     return versions

@@ -14,20 +14,20 @@ from typing_extensions import NotRequired, TypedDict
 from bev_perception.arrays import Array
 from bev_perception.datasets.nuscenes.classes import CLASSES
 from bev_perception.errors import PerceptionError
-from bev_perception.evaluation.boxes.records import (
-    SCORED_BOX,
-    attribute_code,
-)
+from bev_perception.evaluation.boxes.records import SCORED_BOX, attribute_code
 from bev_perception.sensors.stamps import SECOND
 
-MAX_BOXES = 10_000
-"""In a frame."""
-_LONGEST_LINE = 16 << 20
 SAME_INSTANT = SECOND // 1000
+"""The most by which the stamps of a result and of its ground truth may differ."""
+_MOST_BOXES_PER_FRAME = 10_000
+_LONGEST_LINE = 16 << 20
+_UNKNOWN_VELOCITY = np.nan, np.nan
 _Length = Annotated[FiniteFloat, Field(gt=0)]
 
 
 class _Box(TypedDict):
+    """The JSON of one box."""
+
     label: str
     center: tuple[FiniteFloat, FiniteFloat, FiniteFloat]
     size: tuple[_Length, _Length, _Length]
@@ -38,73 +38,97 @@ class _Box(TypedDict):
 
 
 class _Line(TypedDict):
+    """The JSON of one frame."""
+
     stamp_ns: Annotated[int, Field(ge=0, lt=2**63)]
     frame_id: str
-    boxes: Annotated[list[_Box], Field(max_length=MAX_BOXES)]
+    boxes: Annotated[list[_Box], Field(max_length=_MOST_BOXES_PER_FRAME)]
     latency_ms: NotRequired[FiniteFloat]
 
 
 class BoxFile(NamedTuple):
+    """The contents of a file of boxes."""
+
     stamps: Array
+    """The stamp of each frame, in the file's order."""
     frame_ids: set[str]
     labels: list[str]
+    """The class names, in the order in which they first occur."""
     boxes: Array
+    """SCORED_BOX records, whose `frame` indexes `stamps` and whose `label` indexes `labels`."""
     latencies: list[tuple[int, float]]
+    """The stamp and the latency in milliseconds of each frame that states one."""
 
 
 def read_boxes(path: Path, *, scored: bool) -> BoxFile:
-    frame_ids, arrays, latencies = set(), [], []
+    """Read a file of boxes, which may be gzipped. If `scored`, every box must have a score."""
     stamps: list[int] = []
-    labels: dict[str, int] = {}
-    for number, line in _lines(path):
-        boxes = np.zeros(len(line["boxes"]), SCORED_BOX)
-        _fill(boxes, line["boxes"], labels)
+    frame_ids = set()
+    label_indices: dict[str, int] = {}
+    boxes_by_frame = []
+    latencies = []
+    for line_number, line in _read_lines(path):
+        boxes = _to_records(line["boxes"], label_indices)
         boxes["frame"] = len(stamps)
-        if np.isinf(boxes["velocity"]).any() or (scored and np.isnan(boxes["score"]).any()):
+        lacks_score = scored and np.isnan(boxes["score"]).any()
+        if lacks_score or np.isinf(boxes["velocity"]).any():
             raise PerceptionError(
-                f"{path}, line {number}: a box has no score, or an infinite velocity"
+                f"{path}, line {line_number}: a box has no score, or an infinite velocity"
             )
         stamps.append(line["stamp_ns"])
         frame_ids.add(line["frame_id"].strip("/ "))
-        arrays.append(boxes)
+        boxes_by_frame.append(boxes)
         if "latency_ms" in line:
             latencies.append((line["stamp_ns"], line["latency_ms"]))
+
+    _check_stamps(path, stamps)
+    labels = [_standard_spelling(label) for label in label_indices]
+    return BoxFile(np.array(stamps), frame_ids, labels, np.concatenate(boxes_by_frame), latencies)
+
+
+def _check_stamps(path: Path, stamps: list[int]) -> None:
+    """Require at least one frame, and no two that could pair with one frame of another file."""
     if not stamps:
         raise PerceptionError(f"{path} holds no frame")
     ordered = np.sort(stamps)
-    if len(twice := ordered[1:][np.diff(ordered) <= 2 * SAME_INSTANT]):
-        raise PerceptionError(f"{path} has two frames within 2 ms of stamp_ns {twice[0]}")
-    return BoxFile(
-        np.array(stamps), frame_ids, list(map(_spelt, labels)), np.concatenate(arrays), latencies
-    )
+    too_close = ordered[1:][np.diff(ordered) <= 2 * SAME_INSTANT]
+    if len(too_close):
+        raise PerceptionError(f"{path} has two frames within 2 ms of stamp_ns {too_close[0]}")
 
 
-def _spelt(label: str) -> str:
-    """The names of nuScenes are known in any case."""
+def _standard_spelling(label: str) -> str:
+    """Return a label normalised and trimmed, and in lower case if it is one of nuScenes'."""
     label = normalize("NFKC", label).strip()
     return label.lower() if label.lower() in CLASSES else label
 
 
-def _fill(array: Array, boxes: list[_Box], labels: dict[str, int]) -> None:
-    unknown = np.nan, np.nan
-    rows = ((*b["center"], *b["size"], b["yaw"], *(b.get("velocity") or unknown)) for b in boxes)
-    numbers = np.fromiter(chain.from_iterable(rows), float).reshape(-1, 9)
-    array["center"], array["size"], array["velocity"] = (
-        numbers[:, :3],
-        numbers[:, 3:6],
-        numbers[:, 7:],
+def _to_records(boxes: list[_Box], label_indices: dict[str, int]) -> Array:
+    """Return boxes as SCORED_BOX records, and add their new labels to `label_indices`."""
+    rows = (
+        (*box["center"], *box["size"], box["yaw"], *(box.get("velocity") or _UNKNOWN_VELOCITY))
+        for box in boxes
     )
-    array["yaw"], array["score"] = numbers[:, 6], np.array([b.get("score") for b in boxes], float)
-    array["label"] = [labels.setdefault(box["label"], len(labels)) for box in boxes]
-    array["attribute"] = [attribute_code(box.get("attribute") or "") for box in boxes]
+    numbers = np.fromiter(chain.from_iterable(rows), float).reshape(-1, 9)
+    records = np.zeros(len(boxes), SCORED_BOX)
+    records["center"] = numbers[:, :3]
+    records["size"] = numbers[:, 3:6]
+    records["yaw"] = numbers[:, 6]
+    records["velocity"] = numbers[:, 7:]
+    records["score"] = np.array([box.get("score") for box in boxes], float)  # None becomes NaN.
+    records["label"] = [label_indices.setdefault(box["label"], len(label_indices)) for box in boxes]
+    records["attribute"] = [attribute_code(box.get("attribute") or "") for box in boxes]
+    return records
 
 
-def _lines(path: Path) -> Iterator[tuple[int, _Line]]:
-    parse, opener = TypeAdapter(_Line).validate_json, gzip.open if path.suffix == ".gz" else open
+def _read_lines(path: Path) -> Iterator[tuple[int, _Line]]:
+    """Yield the number and the validated contents of each line that is not blank."""
+    parse = TypeAdapter(_Line).validate_json
+    open_file = gzip.open if path.suffix == ".gz" else open
     number = 0
     try:
-        with opener(path.expanduser(), "rt", encoding="utf-8-sig") as file:
-            for number, text in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
+        with open_file(path.expanduser(), "rt", encoding="utf-8-sig") as file:
+            while text := file.readline(_LONGEST_LINE):
+                number += 1
                 if len(text) == _LONGEST_LINE:
                     raise PerceptionError(f"{path}, line {number}: a line may hold 16 MiB")
                 if text.strip():

@@ -22,43 +22,67 @@ SCORED_BOX = np.dtype(
         ("attribute", np.uint32),
     ]
 )
-"""An unknown velocity is NaN. An attribute is its `attribute_code`."""
-_RANGES = {"barrier": 30, "traffic_cone": 30, "bicycle": 40, "motorcycle": 40, "pedestrian": 40}
+"""A box as it is scored. An unknown velocity is NaN, and an attribute is its `attribute_code`."""
 LONGEST_RANGE = 50
+"""The distance in metres within which a box counts, unless its class has a shorter range."""
+_SHORTER_RANGES = {
+    "barrier": 30,
+    "traffic_cone": 30,
+    "bicycle": 40,
+    "motorcycle": 40,
+    "pedestrian": 40,
+}
+# These codes stand in for attributes where the truth names none.
+_NO_ATTRIBUTE = 0
+_STANDING = 1
+_MOVING = 2
 
 
 @lru_cache
 def attribute_code(name: str) -> int:
-    """The same in every process, and zero for none."""
+    """Return a number for an attribute that is the same in every process, and zero for none."""
     return crc32(name.encode())
 
 
 def distances(boxes: Array) -> Array:
+    """Return each box's distance from the origin, along the ground."""
     return np.hypot(*boxes["center"][:, :2].T)
 
 
 def within_range(boxes: Array, classes: Sequence[str], limit: float = np.inf) -> Array:
-    ranges = np.array([min(_RANGES.get(name, LONGEST_RANGE), limit) for name in classes])
+    """Return the boxes that are nearer than both their class's range and `limit`."""
+    ranges = np.array([min(_SHORTER_RANGES.get(name, LONGEST_RANGE), limit) for name in classes])
     return boxes[distances(boxes) < ranges[boxes["label"]]]
 
 
 def records(detections: Detections, frame: int, *, named_attributes: bool) -> Array:
-    """Where the truth names no attributes, whether a box moves stands in for one."""
+    """Return one frame's boxes as SCORED_BOX records.
+
+    Boxes without attributes get them by whether they move: nuScenes' own if the truth has
+    `named_attributes`, and otherwise codes that stand in for them.
+    """
     boxes = np.zeros(len(detections), SCORED_BOX)
-    boxes[list(detections.array.dtype.names or ())], boxes["frame"] = detections.array, frame
-    speeds = np.hypot(*boxes["velocity"].T)
+    shared_fields = list(detections.array.dtype.names or ())
+    boxes[shared_fields] = detections.array
+    boxes["frame"] = frame
+    is_moving = np.hypot(*boxes["velocity"].T) > MOVING_SPEED
     if not detections.velocity_known:
         boxes["velocity"] = np.nan
+
     if detections.attributes:
-        boxes["attribute"] = list(map(attribute_code, detections.attributes))
+        boxes["attribute"] = [attribute_code(name) for name in detections.attributes]
     elif named_attributes:
-        codes = [
-            [attribute_code(attribute_of(c, moving)) for moving in (False, True)]
-            for c in detections.classes
-        ]
-        boxes["attribute"] = np.array(codes)[boxes["label"], 1 * (speeds > MOVING_SPEED)]
+        moving_codes = _usual_attribute_codes(detections.classes, moving=True)
+        standing_codes = _usual_attribute_codes(detections.classes, moving=False)
+        labels = boxes["label"]
+        boxes["attribute"] = np.where(is_moving, moving_codes[labels], standing_codes[labels])
     else:
-        boxes["attribute"] = np.where(speeds > MOVING_SPEED, 2, 1) * ~np.isnan(
-            boxes["velocity"][:, 0]
-        )
+        motion_codes = np.where(is_moving, _MOVING, _STANDING)
+        is_unknown = np.isnan(boxes["velocity"][:, 0])
+        boxes["attribute"] = np.where(is_unknown, _NO_ATTRIBUTE, motion_codes)
     return boxes
+
+
+def _usual_attribute_codes(classes: Sequence[str], *, moving: bool) -> Array:
+    """Return for each class the code of the attribute that it has when it moves, or stands."""
+    return np.array([attribute_code(attribute_of(name, moving)) for name in classes])

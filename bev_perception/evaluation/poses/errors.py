@@ -9,20 +9,32 @@ from bev_perception.arrays import Array, Transform
 from bev_perception.sensors.transforms import moved
 
 AUC_LIMIT = 0.1
+"""The error at which the curve of accuracy ends."""
 
 
 def add(points: Array, estimate: Transform, truth: Transform) -> float:
-    """The mean distance between each model point's two places."""
-    return float(np.linalg.norm(moved(estimate, points) - moved(truth, points), axis=1).mean())
+    """Return ADD: the mean distance between each model point's estimated and true place."""
+    offsets = moved(estimate, points) - moved(truth, points)
+    return float(np.linalg.norm(offsets, axis=1).mean())
 
 
 def add_s(points: Array, estimate: Transform, truth: Transform) -> float:
-    """The same to the nearest estimated point, which forgives a symmetry."""
-    return float(KDTree(moved(estimate, points)).query(moved(truth, points))[0].mean())
+    """Return ADD-S: the mean distance from each true point to the nearest estimated one.
+
+    Unlike ADD, it forgives a symmetry.
+    """
+    estimated_points = KDTree(moved(estimate, points))
+    distances, _ = estimated_points.query(moved(truth, points))
+    return float(distances.mean())
 
 
 def auc(errors: Sequence[float]) -> float:
-    """The area under accuracy against error, in percent. Each step counts at its upper end."""
-    steps = sorted(error for error in errors if error <= AUC_LIMIT)
-    within = [*range(1, len(steps) + 1), len(steps)]
-    return float(100 * np.diff([0, *steps, AUC_LIMIT]) @ within / AUC_LIMIT / len(errors))
+    """Return the area under the curve of accuracy against error, in percent.
+
+    Each step of the curve counts with the accuracy at its upper end.
+    """
+    step_ends = sorted(error for error in errors if error <= AUC_LIMIT)
+    step_widths = np.diff([0, *step_ends, AUC_LIMIT])
+    # The last step runs on to the limit, and gains no pose.
+    poses_within = [*range(1, len(step_ends) + 1), len(step_ends)]
+    return float(100 * step_widths @ poses_within / AUC_LIMIT / len(errors))

@@ -1,4 +1,4 @@
-"""One frame's results: the camera views with projected boxes, beside a view from above."""
+"""Draws one frame's boxes: projected into each camera's image, and seen from above."""
 
 from collections.abc import Sequence
 from math import ceil, tau
@@ -15,70 +15,123 @@ from bev_perception.results.boxes.detections import Box
 from bev_perception.sensors.frame import Frame, View
 from bev_perception.sensors.transforms import heading, inverse, level_pose, moved
 
-_TILE = 448, 252
-_SIDE = 2 * _TILE[1]
-_BACKGROUND, _RING, _TRUTH, _TEXT = (24, 26, 30), (58, 62, 70), (105, 110, 120), (225, 225, 225)
-_CORNERS = (
-    np.array([(x, y, z) for z in (-1, 1) for x, y in ((1, 1), (-1, 1), (-1, -1), (1, -1))]) / 2
+_TILE_SIZE = 448, 252
+"""The width and height in pixels at which each camera is shown."""
+_MAP_SIDE = 2 * _TILE_SIZE[1]
+"""The side in pixels of the view from above, which is as high as two rows of cameras."""
+_FIRST_HEADING = 1.75
+"""The heading in radians, just behind the left, from which cameras are laid out clockwise."""
+_RING_METRES = 10
+
+_BACKGROUND_COLOUR = 24, 26, 30
+_RING_COLOUR = 58, 62, 70
+_TRUTH_COLOUR = 105, 110, 120
+_TEXT_COLOUR = 225, 225, 225
+
+_VEHICLE = np.array([(2, 0), (-1.5, 1), (-1.5, -1)])
+"""The corners in metres of the triangle that stands for the vehicle."""
+_UNIT_CORNERS = np.array(
+    [
+        (0.5, 0.5, -0.5),
+        (-0.5, 0.5, -0.5),
+        (-0.5, -0.5, -0.5),
+        (0.5, -0.5, -0.5),
+        (0.5, 0.5, 0.5),
+        (-0.5, 0.5, 0.5),
+        (-0.5, -0.5, 0.5),
+        (0.5, -0.5, 0.5),
+    ]
 )
-_SIDES = [[0, 1, 5, 4], [1, 2, 6, 5], [2, 3, 7, 6], [3, 0, 4, 7]]
+"""The corners of a unit cube: round its bottom, and then round its top."""
+_UPRIGHT_FACES = [[0, 1, 5, 4], [1, 2, 6, 5], [2, 3, 7, 6], [3, 0, 4, 7]]
 
 
 def picture(frame: Frame, boxes: Sequence[Box], truth: Sequence[Box], radius: float) -> Array:
-    """RGB. The upper row looks ahead and the lower one back, each as a panorama."""
-    columns = ceil(len(frame.views) / 2)
-    # Clockwise from just behind the left, so the first half is the front.
-    views = sorted(frame.present.values(), key=lambda v: (1.75 - heading(v.base_from_camera)) % tau)
+    """Return an RGB picture of the cameras with their boxes, beside the view from above.
+
+    The upper row of cameras looks ahead and the lower one back, each as a panorama.
+    """
+    views = sorted(frame.present.values(), key=_clockwise_angle)
     tiles = [_camera_tile(view, boxes) for view in views]
-    tiles += [np.zeros_like(tiles[0])] * (2 * columns - len(views))
+    columns = ceil(len(frame.views) / 2)
+    blank_tile = np.zeros_like(tiles[0])
+    tiles += [blank_tile] * (2 * columns - len(views))
     cameras = np.vstack([np.hstack(tiles[:columns]), np.hstack(tiles[columns:])])
     return np.hstack([cameras, from_above(boxes, truth, radius)])
 
 
-def _corners(box: Box) -> Array:
-    return moved(level_pose(box.yaw, box.center), _CORNERS * box.size)
+def from_above(boxes: Sequence[Box], truth: Sequence[Box], radius: float) -> Array:
+    """Return an RGB picture of the ground out to `radius` metres, in which forward is up."""
+    image = np.full((_MAP_SIDE, _MAP_SIDE, 3), _BACKGROUND_COLOUR, np.uint8)
+    pixels_per_metre = _MAP_SIDE / 2 / radius
+
+    def to_pixels(points: Array) -> Array:
+        left_and_ahead = points[:, 1::-1]
+        exact = _MAP_SIDE / 2 - pixels_per_metre * left_and_ahead
+        return (exact * (1 << SUBPIXEL_BITS)).astype(np.int32)
+
+    middle = _MAP_SIDE // 2, _MAP_SIDE // 2
+    for metres in range(_RING_METRES, int(radius) + 1, _RING_METRES):
+        cv2.circle(image, middle, round(metres * pixels_per_metre), _RING_COLOUR, 1, cv2.LINE_AA)
+    _fill_polygon(image, to_pixels(_VEHICLE), _TEXT_COLOUR)
+    for box in truth:
+        _fill_polygon(image, to_pixels(_footprint(box)), _TRUTH_COLOUR)
+    for box in boxes:
+        colour = class_colour(box.label)
+        _outline_polygon(image, to_pixels(_footprint(box)), colour)
+        if box.velocity and box.moving:
+            now = box.center[:2]
+            in_a_second = np.add(now, box.velocity)
+            tail, tip = to_pixels(np.array([now, in_a_second])).tolist()
+            cv2.arrowedLine(image, tail, tip, colour, 1, cv2.LINE_AA, SUBPIXEL_BITS, tipLength=0.2)
+    _write_legend(image, boxes, truth)
+    return image
 
 
-def _outline(image: Array, points: Array, colour: tuple[int, ...]) -> None:
-    cv2.polylines(image, [points], True, colour, 1, cv2.LINE_AA, SUBPIXEL_BITS)
+def _clockwise_angle(view: View) -> float:
+    return (_FIRST_HEADING - heading(view.base_from_camera)) % tau
 
 
 def _camera_tile(view: View, boxes: Sequence[Box]) -> Array:
+    """Return a camera's image at the size of a tile, with the boxes drawn on it."""
     raw = backdrop(view.image)
-    small = cv2.resize(raw.pixels, _TILE, interpolation=cv2.INTER_AREA)
+    small = cv2.resize(raw.pixels, _TILE_SIZE, interpolation=cv2.INTER_AREA)
     tile = np.atleast_3d(small).take(raw.rgb_channels, axis=2)
-    intrinsics = np.diag([*np.divide(_TILE, raw.size), 1]) @ view.intrinsics
+    scale_x, scale_y = np.divide(_TILE_SIZE, raw.size)
+    intrinsics = np.diag([scale_x, scale_y, 1]) @ view.intrinsics
     camera_from_base = inverse(view.base_from_camera)
     for box in boxes:
         corners = moved(camera_from_base, _corners(box))
-        if corners[:, 2].max() > 0:
-            for side in filter(len, map(clipped, corners[_SIDES])):
-                _outline(tile, pixels(side, intrinsics), class_colour(box.label))
+        if corners[:, 2].max() <= 0:  # The whole box is behind the camera.
+            continue
+        for face in corners[_UPRIGHT_FACES]:
+            visible_part = clipped(face)
+            if len(visible_part):
+                _outline_polygon(tile, pixels(visible_part, intrinsics), class_colour(box.label))
     return tile
 
 
-def from_above(boxes: Sequence[Box], truth: Sequence[Box], radius: float) -> Array:
-    image, scale = np.full((_SIDE, _SIDE, 3), _BACKGROUND, np.uint8), _SIDE / 2 / radius
+def _write_legend(image: Array, boxes: Sequence[Box], truth: Sequence[Box]) -> None:
+    labels = sorted({box.label for box in boxes})
+    legend = [(label, class_colour(label)) for label in labels]
+    if truth:
+        legend.append(("truth", _TRUTH_COLOUR))
+    for row, (text, colour) in enumerate(legend):
+        write(image, text, (8, 18 + 16 * row), colour)
+    write(image, f"rings: {_RING_METRES} m   arrows: 1 s", (8, _MAP_SIDE - 8), _TEXT_COLOUR)
 
-    def place(points: Array) -> Array:
-        """Forward is up."""
-        return ((_SIDE / 2 - scale * points[:, 1::-1]) * (1 << SUBPIXEL_BITS)).astype(np.int32)
 
-    for metres in range(10, int(radius) + 1, 10):
-        cv2.circle(image, (_SIDE // 2, _SIDE // 2), round(metres * scale), _RING, 1, cv2.LINE_AA)
-    vehicle = place(np.array([(2, 0), (-1.5, 1), (-1.5, -1)]))
-    cv2.fillConvexPoly(image, vehicle, _TEXT, cv2.LINE_AA, SUBPIXEL_BITS)
-    for box in truth:
-        cv2.fillConvexPoly(image, place(_corners(box)[:4]), _TRUTH, cv2.LINE_AA, SUBPIXEL_BITS)
-    for box in boxes:
-        _outline(image, place(_corners(box)[:4]), class_colour(box.label))
-        if box.velocity and box.moving:
-            tail, tip = place(np.cumsum([box.center[:2], box.velocity], axis=0)).tolist()
-            cv2.arrowedLine(
-                image, tail, tip, class_colour(box.label), 1, cv2.LINE_AA, SUBPIXEL_BITS, 0.2
-            )
-    legend = [(name, class_colour(name)) for name in sorted({box.label for box in boxes})]
-    for row, (name, colour) in enumerate(legend + [("truth", _TRUTH)] * bool(truth)):
-        write(image, name, (8, 18 + 16 * row), colour)
-    write(image, "rings: 10 m   arrows: 1 s", (8, _SIDE - 8), _TEXT)
-    return image
+def _corners(box: Box) -> Array:
+    return moved(level_pose(box.yaw, box.center), _UNIT_CORNERS * box.size)
+
+
+def _footprint(box: Box) -> Array:
+    return _corners(box)[:4]
+
+
+def _outline_polygon(image: Array, points: Array, colour: tuple[int, ...]) -> None:
+    cv2.polylines(image, [points], True, colour, 1, cv2.LINE_AA, SUBPIXEL_BITS)
+
+
+def _fill_polygon(image: Array, points: Array, colour: tuple[int, ...]) -> None:
+    cv2.fillConvexPoly(image, points, colour, cv2.LINE_AA, SUBPIXEL_BITS)

@@ -1,4 +1,4 @@
-"""Objects' meshes, through Open3D: their points, and keypoints for training on them."""
+"""Reads objects' meshes through Open3D, and finds their surface points and keypoints."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,78 +10,109 @@ from scipy.spatial.distance import pdist
 from bev_perception import extras
 from bev_perception.arrays import Array
 from bev_perception.errors import PerceptionError
-from bev_perception.results.poses.objects import BOX_CORNERS, KEYPOINTS, SIZE_LIMITS, RigidObject
+from bev_perception.results.poses.objects import (
+    BOX_CORNERS,
+    KEYPOINTS,
+    RigidObject,
+    is_plausible_length,
+)
 from bev_perception.validation import validated
 
 with extras.installed_by(extras.OPEN3D):
     import open3d
 
 registration = open3d.pipelines.registration
+"""Open3D's module of ICP, for code that should not import Open3D itself."""
 MILLIMETRE = 0.001
 _SURFACE_POINTS = 8000
+_NORMAL_NEIGHBOURS = 10
+_FEWEST_VERTICES = 4
+_DIAMETER_POINTS = 2000
+"""The number of well-spread points among which the two farthest apart are sought."""
+_DECIMALS = 6
+"""The decimals of a metre to which an object's description is rounded."""
 
 
 def point_cloud(points: Array) -> Any:
+    """Return points [point, xyz] as an Open3D cloud."""
     return open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points.astype(float)))
 
 
 def with_normals(points: Array) -> Any:
+    """Return points [point, xyz] as an Open3D cloud, with normals from their neighbours."""
     cloud = point_cloud(points)
-    cloud.estimate_normals(open3d.geometry.KDTreeSearchParamKNN(10))
+    cloud.estimate_normals(open3d.geometry.KDTreeSearchParamKNN(_NORMAL_NEIGHBOURS))
     return cloud
 
 
 def read_mesh(path: Path, metres_per_unit: float) -> Any:
-    """In metres. It may be vertices alone."""
+    """Read a mesh, and scale it to metres. It may be vertices alone."""
     if not path.is_file():
         raise PerceptionError(f"{path} is not a file")
     with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
         mesh = open3d.io.read_triangle_mesh(str(path))
     vertices = np.asarray(mesh.vertices)
-    if len(vertices) < 4 or not np.isfinite(vertices).all():
+    if len(vertices) < _FEWEST_VERTICES or not np.isfinite(vertices).all():
         raise PerceptionError(f"{path} cannot be read as a mesh: give a whole PLY, OBJ or STL file")
-    vertices *= metres_per_unit
-    if not SIZE_LIMITS[0] < (side := np.ptp(vertices, axis=0).max()) < SIZE_LIMITS[1]:
+    vertices *= metres_per_unit  # The array is a view, so this scales the mesh.
+    length = np.ptp(vertices, axis=0).max()
+    if not is_plausible_length(length):
         raise PerceptionError(
-            f"{path} would be {side:g} m long in units of {metres_per_unit:g} m: check the units"
+            f"{path} would be {length:g} m long in units of {metres_per_unit:g} m: check the units"
         )
     return mesh
 
 
+def read_meshes(
+    folder: Path, objects: Mapping[int, RigidObject], metres_per_unit: float
+) -> dict[str, Any]:
+    """Return each object's mesh by its name. Its file is NAME.* or, as in BOP, obj_ID.ply."""
+    meshes = {}
+    for object_id, rigid_object in objects.items():
+        path = _mesh_path(folder, object_id, rigid_object.name)
+        meshes[rigid_object.name] = read_mesh(path, metres_per_unit)
+    return meshes
+
+
 def surface_points(mesh: Any) -> Array:
-    """Evenly spread, even if a face is large."""
+    """Return points that are evenly spread over a mesh, or its vertices if it has no faces."""
     if not mesh.has_triangles():
         return np.array(mesh.vertices)
     open3d.utility.random.seed(0)
     return np.array(mesh.sample_points_uniformly(_SURFACE_POINTS).points)
 
 
-def read_meshes(folder: Path, objects: Mapping[int, RigidObject], unit: float) -> dict[str, Any]:
-    """By name. Each file is NAME.* or, as in BOP, obj_ID.ply."""
-    meshes = {}
-    for id, each in objects.items():
-        named = (f for f in sorted(folder.iterdir()) if f.stem == each.name and f.suffix != ".mtl")
-        meshes[each.name] = read_mesh(next(named, folder / f"obj_{id:06}.ply"), unit)
-    return meshes
-
-
 def describe(path: Path, metres_per_unit: float, *, symmetric: bool) -> RigidObject:
-    """As in the paper, keypoints are the farthest points of the surface, from the centre on."""
+    """Return the object of a mesh file, with its keypoints, its box and its diameter.
+
+    As in the paper, keypoints are the farthest points of the surface, from the centre on.
+    """
     mesh = read_mesh(path, metres_per_unit)
-    box, points = mesh.get_axis_aligned_bounding_box(), np.asarray(mesh.vertices)
-    centre, size = box.get_center(), box.get_extent()
-    candidates = point_cloud(np.vstack([centre, points, surface_points(mesh)]))
-    sampled = np.asarray(candidates.farthest_point_down_sample(KEYPOINTS + 1).points)
-    outer = np.asarray(
-        candidates.farthest_point_down_sample(min(2000, len(candidates.points))).points
-    )
+    box = mesh.get_axis_aligned_bounding_box()
+    centre = box.get_center()
+    size = box.get_extent()
+    # Sampling starts at the first point, so the centre comes first and is no keypoint.
+    candidates = point_cloud(np.vstack([centre, np.asarray(mesh.vertices), surface_points(mesh)]))
+    keypoints = _farthest_points(candidates, KEYPOINTS + 1)[1:]
+    spread_points = _farthest_points(candidates, min(_DIAMETER_POINTS, len(candidates.points)))
     values = {
         "name": path.stem,
         "symmetric": symmetric,
-        "keypoints_m": sampled[1:].round(6).tolist(),
-        "centre_m": centre.round(6).tolist(),
-        "corners_m": (centre + BOX_CORNERS * size).round(6).tolist(),
-        "radius_m": round(size.max() / 2, 6),
-        "diameter_m": round(pdist(outer).max(), 6),
+        "keypoints_m": keypoints.round(_DECIMALS).tolist(),
+        "centre_m": centre.round(_DECIMALS).tolist(),
+        "corners_m": (centre + BOX_CORNERS * size).round(_DECIMALS).tolist(),
+        "radius_m": round(size.max() / 2, _DECIMALS),
+        "diameter_m": round(pdist(spread_points).max(), _DECIMALS),
     }
     return validated(RigidObject, values, path)
+
+
+def _mesh_path(folder: Path, object_id: int, name: str) -> Path:
+    for path in sorted(folder.iterdir()):
+        if path.stem == name and path.suffix != ".mtl":  # An OBJ's materials share its name.
+            return path
+    return folder / f"obj_{object_id:06}.ply"
+
+
+def _farthest_points(cloud: Any, count: int) -> Array:
+    return np.asarray(cloud.farthest_point_down_sample(count).points)
