@@ -1,4 +1,4 @@
-"""The time of each stage and operator, where it runs among the others."""
+"""Times each stage and operator in its place among the others."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,41 +16,54 @@ from bev_perception.compute.program import NamedStep, Program, Step
 if TYPE_CHECKING:
     from bev_perception.compute.gpu import CudaStream
 
+_GPU_RUNS = 21
+"""The number of runs of which the median is taken on a GPU. The CPU runs once."""
+
 
 def breakdown(programs: Sequence[Program]) -> dict[str, float]:
-    """Median milliseconds by name, on the inputs of the last run. Forked ones overlap."""
-    timed, spans, runs = Program(programs[0].gpu), [], []
-    every = (step for program in programs for step in program.steps)
-    for owner, steps in groupby(every, _owner):
+    """Return the median milliseconds of the programs' named steps, summed by name.
+
+    The steps run again on the inputs of the last run. The times of forked ones overlap.
+    """
+    timed_program = Program(programs[0].gpu)
+    timers = []
+    all_steps = chain.from_iterable(program.steps for program in programs)
+    for owner, steps in groupby(all_steps, _name_and_stream):
         if owner:
-            spans.append((owner[0], _timed_within(timed, steps, owner[1])))
+            name, stream = owner
+            timers.append((name, _add_timed_steps(timed_program, steps, stream)))
         else:
-            timed.steps += steps
-    timed.prepare()
-    for _ in range(21 if timed.gpu else 1):
-        timed.run()
-        runs.append(totals := defaultdict[str, float](float))
-        for name, elapsed in spans:
-            totals[name] += elapsed()
+            timed_program.steps += steps
+    timed_program.prepare()
+
+    runs = []
+    for _ in range(_GPU_RUNS if timed_program.gpu else 1):
+        timed_program.run()
+        totals: defaultdict[str, float] = defaultdict(float)
+        for name, elapsed_ms in timers:
+            totals[name] += elapsed_ms()
+        runs.append(totals)
     return {name: float(np.median([run[name] for run in runs])) for name in runs[0]}
 
 
-def _owner(step: Step) -> tuple[str, CudaStream | None] | None:
+def _name_and_stream(step: Step) -> tuple[str, CudaStream | None] | None:
     return (step.name, step.gpu) if isinstance(step, NamedStep) else None
 
 
-def _timed_within(
-    program: Program, steps: Iterable[Step], gpu: CudaStream | None
+def _add_timed_steps(
+    program: Program, steps: Iterable[Step], stream: CudaStream | None
 ) -> Callable[[], float]:
-    """Adds the steps. Returns what tells their milliseconds after a run."""
-    if gpu:
-        start, end = gpu.event(), gpu.event()
-        program.steps += [partial(gpu.mark, start), *steps, partial(gpu.mark, end)]
+    """Add steps to a program, and return a function that tells their milliseconds after a run."""
+    if stream:
+        start = stream.event()
+        end = stream.event()
+        program.steps += [partial(stream.mark, start), *steps, partial(stream.mark, end)]
         return lambda: end - start
-    times: list[float] = []
+
+    marks_ms: list[float] = []
 
     def mark() -> None:
-        times.append(1000 * time.perf_counter())
+        marks_ms.append(1000 * time.perf_counter())
 
     program.steps += [mark, *steps, mark]
-    return lambda: times[-1] - times[-2]
+    return lambda: marks_ms[-1] - marks_ms[-2]

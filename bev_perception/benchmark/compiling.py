@@ -1,4 +1,4 @@
-"""PyTorch at its quickest, for the baselines."""
+"""Compiles the baselines, so that they show PyTorch at its quickest."""
 
 import logging
 from collections.abc import Callable
@@ -13,14 +13,20 @@ logger = logging.getLogger(__name__)
 
 
 def can_compile(device: str) -> bool:
+    """Return whether a baseline can be compiled for a device, and warn of missing libraries."""
+    if device != "cuda":
+        return False
     missing = [name for name in ("torchvision", "triton") if not find_spec(name)]
-    if device == "cuda" and missing:
+    if missing:
         logger.warning("Install %s to time the compiled baseline too", " and ".join(missing))
-    return device == "cuda" and not missing
+    return not missing
 
 
 def compiled(function: Callable[..., Any], device: str) -> Any:
-    """On a GPU: frozen, and as a CUDA graph whose next run overwrites its results."""
+    """Return a function compiled for the GPU, or unchanged for any other device.
+
+    It has frozen weights, and runs as a CUDA graph whose next run overwrites its results.
+    """
     if device != "cuda":
         return function
     torch._dynamo.config.cache_size_limit = 256  # Past it, further shapes would run eagerly.

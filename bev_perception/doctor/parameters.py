@@ -18,9 +18,9 @@ def parameter_text(parameters: Mapping[str, Any]) -> str:
 
 
 def _heading(body: bytes) -> str:
-    return (
-        f"# bev-perception doctor replaces this file only until you edit it ({crc32(body):08x}).\n"
-    )
+    """Return the file's first line, which holds a checksum of the rest."""
+    checksum = f"{crc32(body):08x}"
+    return f"# bev-perception doctor replaces this file only until you edit it ({checksum}).\n"
 
 
 def _is_unchanged(file: BinaryIO) -> bool:
@@ -32,3 +32,4 @@ def _is_unchanged(file: BinaryIO) -> bool:
 PARAMETERS = OutputKind(
     "marked as unedited since `doctor` wrote it, so it may hold tuned values", _is_unchanged
 )
+"""The kind of output that `doctor` may replace: a parameter file of its own, still unedited."""

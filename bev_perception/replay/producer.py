@@ -1,7 +1,11 @@
-"""Makes the items of a stream in another process, for work that would hog the GIL.
+"""Makes a sequence of items in another process, for work that would hog the GIL.
 
 The process is a new interpreter, since a fork of one with threads may deadlock. Starting it takes
-about a second, so one that has finished its stream is kept for the next.
+about a second, so one that has finished its sequence is kept for the next.
+
+Items take turns in a few files, the slots, and a connection carries only short messages. For each
+item the producer sends the sizes of its parts, and the consumer answers when the slot is free. The
+producer ends a sequence with None or with an error, and the consumer acknowledges a None.
 """
 
 import os
@@ -23,20 +27,22 @@ from bev_perception.errors import PerceptionError
 
 Item = TypeVar("Item")
 _SLOTS = 4
-"""Each slot is an unnamed file for one item. A pipe would make each process wait for the other."""
-_LARGE = 1 << 14
-"""Arrays of more bytes go beside the pickle, which saves copying them."""
+"""The number of unnamed files, each for one item. A pipe would make each process wait."""
+_LARGE_BYTES = 1 << 14
+"""The size above which an array goes beside the pickle, which saves copying it."""
 _SCRIPT = """import sys
 sys.path[:] = sys.argv[1:]
 from bev_perception.replay.producer import serve
-serve({line}, {slots})"""
-_idle: list["_Producer"] = []
+serve({connection}, {slots})"""
+_SLOT_FREED = "free"
+_END_SEEN = "ended"
+_idle_producers: list["_Producer"] = []
 
 
 @contextmanager
 def in_a_process(make_items: Callable[[], Iterable[Item]]) -> Iterator[Iterator[Item]]:
     """Call a picklable function in another process at once, and yield an iterator of its items."""
-    producer = _idle.pop() if _idle else _Producer()
+    producer = _idle_producers.pop() if _idle_producers else _Producer()
     if not producer.is_alive():
         producer = _Producer()
     try:
@@ -44,31 +50,37 @@ def in_a_process(make_items: Callable[[], Iterable[Item]]) -> Iterator[Iterator[
         yield producer.items()
     finally:
         if producer.finished:
-            _idle.append(producer)
+            _idle_producers.append(producer)
         else:
             producer.close()
 
 
 class _Producer:
-    """This is the consumer's handle on the other process."""
+    """The consumer's handle on the other process."""
 
     def __init__(self) -> None:
         self.finished = False
+        """Whether the last sequence was read to its end, so that another may begin."""
         resources = ExitStack()
         self.close = weakref.finalize(self, resources.close)
-        files = [resources.enter_context(tempfile.TemporaryFile()) for _ in range(_SLOTS)]  # noqa: SIM115
-        self._slots = [file.fileno() for file in files]
-        ours, theirs = Pipe()
-        self._line = resources.enter_context(ours)
-        with theirs:
-            script = _SCRIPT.format(line=theirs.fileno(), slots=self._slots)
+        """The function that ends the process. It also runs on collection, and at exit."""
+        self._slots = []
+        for _ in range(_SLOTS):
+            file = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            self._slots.append(file.fileno())
+
+        our_end, their_end = Pipe()
+        self._connection = resources.enter_context(our_end)
+        with their_end:
+            script = _SCRIPT.format(connection=their_end.fileno(), slots=self._slots)
             self._process = subprocess.Popen(
                 [sys.executable, "-c", script, *sys.path],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno(), *self._slots],
+                pass_fds=[their_end.fileno(), *self._slots],
                 start_new_session=True,  # Ctrl-C is for the consumer, which then ends it.
             )
+        # Callbacks run in reverse, so the process is killed and then waited for.
         resources.callback(self._process.wait)
         resources.callback(self._process.kill)
 
@@ -76,65 +88,74 @@ class _Producer:
         return self._process.poll() is None
 
     def begin(self, make_items: Callable[[], Iterable[object]]) -> None:
+        """Have the process call a function, and start on its items."""
         self.finished = False
-        self._line.send(_store(self._slots[0], make_items))
+        sizes = _store(self._slots[0], make_items)
+        self._connection.send(sizes)
 
     def items(self) -> Iterator[Any]:
+        """Yield the items as they come, and then raise the error that ended them, if one did."""
         for slot in cycle(self._slots):
             try:
-                message = self._line.recv()
+                message = self._connection.recv()
                 if isinstance(message, Exception):
-                    break
+                    break  # It is raised below, where it cannot be taken for a broken connection.
                 if message is None:
                     self.finished = True
-                    self._line.send("ended")
+                    self._connection.send(_END_SEEN)
                     return
-                item = _load(slot, message)
-                self._line.send("free")
+                item = _load(slot, sizes=message)
+                self._connection.send(_SLOT_FREED)
             except (EOFError, ConnectionError) as error:
                 raise PerceptionError("the process that reads the input was killed") from error
             yield item
         raise message
 
 
-def serve(line_descriptor: int, slots: list[int]) -> None:
-    """Make one stream after another, until the consumer has gone. This is the other process."""
+def serve(connection_descriptor: int, slots: list[int]) -> None:
+    """Make one sequence after another, until the consumer has gone. The other process runs this."""
     keep_freed_memory()
-    line = Connection(line_descriptor)
+    connection = Connection(connection_descriptor)
     with suppress(EOFError, ConnectionError):
         while True:
-            line.send(_produce(line, slots))
-            while line.recv() != "ended":
-                pass
+            error = _produce(connection, slots)
+            connection.send(error)
+            while connection.recv() != _END_SEEN:
+                pass  # The consumer is freeing the slots of the last items.
 
 
-def _produce(line: Connection, slots: list[int]) -> Exception | None:
-    """Send the items of the next stream, and return the error that ended it, if any."""
-    sizes = line.recv()
+def _produce(connection: Connection, slots: list[int]) -> Exception | None:
+    """Send the items of the next sequence, and return the error that ended it, if any."""
+    function_sizes = connection.recv()
     try:
-        make_items = _load(slots[0], sizes)
+        make_items = _load(slots[0], function_sizes)
         for index, item in enumerate(make_items()):
             if index >= _SLOTS:
-                line.recv()  # The consumer has freed this slot.
-            line.send(_store(slots[index % _SLOTS], item))
+                connection.recv()  # Wait until the consumer has freed the slot.
+            sizes = _store(slots[index % _SLOTS], item)
+            connection.send(sizes)
     except Exception as error:
         return error
     return None
 
 
 def _store(slot: int, item: object) -> list[int]:
-    """Write an item into a slot, and return the sizes of its parts."""
-    large: list[memoryview] = []
+    """Write an item into a slot, and return the sizes of its pickle and of its large arrays."""
+    large_buffers: list[memoryview] = []
 
-    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
-        if buffer.raw().nbytes > _LARGE:
-            large.append(buffer.raw())
-        return buffer.raw().nbytes <= _LARGE
+    def stays_in_pickle(buffer: pickle.PickleBuffer) -> bool:
+        data = buffer.raw()
+        if data.nbytes <= _LARGE_BYTES:
+            return True
+        large_buffers.append(data)
+        return False
 
-    parts = [memoryview(pickle.dumps(item, 5, buffer_callback=stays_inside)), *large]
+    pickled = pickle.dumps(item, protocol=5, buffer_callback=stays_in_pickle)
+    parts = [memoryview(pickled), *large_buffers]
     sizes = [len(part) for part in parts]
     with suppress(OSError):
-        if os.pwritev(slot, parts, 0) == sum(sizes):
+        written = os.pwritev(slot, parts, 0)
+        if written == sum(sizes):
             return sizes
     raise PerceptionError(
         f"a set of images cannot be written to {tempfile.gettempdir()}: TMPDIR needs room for "
@@ -143,6 +164,8 @@ def _store(slot: int, item: object) -> list[int]:
 
 
 def _load(slot: int, sizes: list[int]) -> Any:
+    """Read the item that `_store` wrote into a slot."""
     parts = [np.empty(size, np.uint8).data for size in sizes]
     os.preadv(slot, parts, 0)
-    return pickle.loads(parts[0], buffers=parts[1:])
+    pickled, *large_buffers = parts
+    return pickle.loads(pickled, buffers=large_buffers)

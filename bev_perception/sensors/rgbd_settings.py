@@ -1,4 +1,4 @@
-"""What users set about their RGB-D camera."""
+"""The parameters that describe an RGB-D camera."""
 
 from typing import Annotated
 
@@ -8,24 +8,46 @@ from bev_perception.sensors.settings import topic_name
 from bev_perception.sensors.topics import CameraTopics, Content, sibling_info_topic
 from bev_perception.validation import Record
 
-OptionalTopic = Annotated[str, AfterValidator(lambda typed: typed.strip() and topic_name(typed))]
+
+def _topic_name_or_empty(typed: str) -> str:
+    return topic_name(typed) if typed.strip() else ""
+
+
+OptionalTopic = Annotated[str, AfterValidator(_topic_name_or_empty)]
 
 
 class RgbdSettings(Record):
+    """The parameters of an RGB-D camera, which sends either a cloud or colour and depth images."""
+
     cloud_topic: OptionalTopic = Field(
-        default="", description="An organised, coloured PointCloud2, in place of the images."
+        default="",
+        description="The topic of an organised, coloured PointCloud2. "
+        "Give it in place of image_topic and depth_topic.",
     )
-    image_topic: OptionalTopic = Field(default="", description="Raw or compressed colour.")
-    depth_topic: OptionalTopic = Field(default="", description="Depth that is aligned to it.")
+    image_topic: OptionalTopic = Field(
+        default="",
+        description="The topic of the colour images, which may be raw or compressed. "
+        "Give it together with depth_topic.",
+    )
+    depth_topic: OptionalTopic = Field(
+        default="",
+        description="The topic of the depth images, which must be aligned to those of image_topic.",
+    )
     info_topic: OptionalTopic = Field(
-        default="", description="The colour's CameraInfo. By default, the camera_info beside it."
+        default="",
+        description="The topic of the colour camera's CameraInfo. "
+        "By default, it is the camera_info beside image_topic.",
     )
     max_skew: float = Field(
-        default=0.05, ge=0, le=1, description="Seconds by which colour and depth may differ."
+        default=0.05,
+        ge=0,
+        le=1,
+        description="The most seconds by which the stamps of a colour image "
+        "and its depth image may differ.",
     )
 
     @model_validator(mode="after")
-    def _one_input(self) -> "RgbdSettings":
+    def _require_one_input(self) -> "RgbdSettings":
         if self.cloud_topic and (self.image_topic or self.depth_topic):
             raise ValueError("give cloud_topic, or image_topic and depth_topic, but not both")
         if bool(self.image_topic) != bool(self.depth_topic):
@@ -33,10 +55,12 @@ class RgbdSettings(Record):
         return self
 
     def camera_topics(self) -> list[CameraTopics]:
-        """The cloud, or the colour and then the depth. Empty if none is named."""
-        if not self.image_topic:
-            return [CameraTopics(self.cloud_topic, "", Content.CLOUD)] if self.cloud_topic else []
-        colour = CameraTopics(
-            self.image_topic, self.info_topic or sibling_info_topic(self.image_topic)
-        )
-        return [colour, CameraTopics(self.depth_topic, "", Content.DEPTH)]
+        """Return the topics of the colour and then the depth, or of the cloud, or none."""
+        if self.image_topic:
+            info_topic = self.info_topic or sibling_info_topic(self.image_topic)
+            colour = CameraTopics(self.image_topic, info_topic)
+            depth = CameraTopics(self.depth_topic, info="", content=Content.DEPTH)
+            return [colour, depth]
+        if self.cloud_topic:
+            return [CameraTopics(self.cloud_topic, info="", content=Content.CLOUD)]
+        return []

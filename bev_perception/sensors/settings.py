@@ -1,6 +1,7 @@
-"""What users set about their cameras and frames."""
+"""The parameters that describe a robot's cameras and TF frames."""
 
 import re
+from itertools import chain
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
@@ -10,54 +11,70 @@ from bev_perception.validation import Record
 
 MAX_CAMERAS = 32
 _TOPIC_NAME = re.compile(r"(~/|/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
+_OUTLINE_NUMBER = re.compile(r"[^][,\s]+")
+"""Any text between brackets, commas and spaces."""
 
 
 def topic_name(typed: str) -> str:
-    if not _TOPIC_NAME.fullmatch(name := typed.strip().rstrip("/")):
+    """Return a topic's name without spaces round it or a final slash, or raise ValueError."""
+    name = typed.strip().rstrip("/")
+    if not _TOPIC_NAME.fullmatch(name):
         raise ValueError(f"{typed!r} is no ROS topic name")
     return name
 
 
-Topic = Annotated[str, AfterValidator(topic_name)]
-FrameName = Annotated[str, AfterValidator(lambda name: name.strip().strip("/"))]
-_AS_LIST = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
-Topics = Annotated[tuple[Topic, ...], _AS_LIST]
+def _frame_name(typed: str) -> str:
+    return typed.strip().strip("/")
 
 
-def _distinct(topics: tuple[str, ...]) -> tuple[str, ...]:
+def _as_list(given: object) -> object:
+    """Take a single string for a list of one."""
+    return [given] if isinstance(given, str) else given
+
+
+def _require_distinct(topics: tuple[str, ...]) -> tuple[str, ...]:
     if repeated := {topic for topic in topics if topics.count(topic) > 1}:
         raise ValueError(f"{', '.join(sorted(repeated))} is listed twice")
     return topics
 
 
-ImageTopics = Annotated[
-    Topics,
-    Field(max_length=MAX_CAMERAS, description="One raw or compressed image topic for each camera."),
-    AfterValidator(_distinct),
-]
+def _flatten_corners(given: object) -> object:
+    """Return an outline's numbers as one list, since ROS cannot nest lists.
 
-
-def _flattened(given: object) -> object:
-    """Take pairs too, and the text of pairs that Nav2's footprint is, as ROS cannot nest lists."""
+    They may also be given as pairs, or as a text of pairs like Nav2's footprint.
+    """
     if isinstance(given, str):
-        return re.findall(r"[^][,\s]+", given)
+        return _OUTLINE_NUMBER.findall(given)
     if isinstance(given, list | tuple) and all(isinstance(pair, list | tuple) for pair in given):
-        return [number for pair in given for number in pair]
+        return list(chain.from_iterable(given))
     return given
 
 
-def _polygon(numbers: tuple[float, ...]) -> tuple[float, ...]:
-    if numbers and (len(numbers) < 6 or len(numbers) % 2):
+def _require_polygon(numbers: tuple[float, ...]) -> tuple[float, ...]:
+    corners, left_over = divmod(len(numbers), 2)
+    if numbers and (corners < 3 or left_over):
         raise ValueError("give an x and a y for each of at least three corners")
     return numbers
 
 
+Topic = Annotated[str, AfterValidator(topic_name)]
+Topics = Annotated[tuple[Topic, ...], BeforeValidator(_as_list)]
+ImageTopics = Annotated[
+    Topics,
+    Field(
+        max_length=MAX_CAMERAS,
+        description="The image topics, one for each camera. Each may be raw or compressed.",
+    ),
+    AfterValidator(_require_distinct),
+]
+FrameName = Annotated[str, AfterValidator(_frame_name)]
 Outline = Annotated[
     tuple[Annotated[float, Field(ge=-100, le=100)], ...],
     Field(max_length=256),
-    BeforeValidator(_flattened),
-    AfterValidator(_polygon),
+    BeforeValidator(_flatten_corners),
+    AfterValidator(_require_polygon),
 ]
+"""The corners of a polygon in metres, as x, y, x, y and so on. It may be empty."""
 
 
 class ImageSettings(Record):
@@ -66,49 +83,72 @@ class ImageSettings(Record):
     image_topics: ImageTopics = ()
 
     def camera_topics(self) -> list[CameraTopics]:
-        return [CameraTopics(topic, "") for topic in self.image_topics]
+        """Return the topics of each camera, none of which needs calibration."""
+        return [CameraTopics(topic, info="") for topic in self.image_topics]
 
 
 class RigSettings(Record):
+    """The parameters of a rig: its cameras, its TF frames and the robot's body."""
+
     image_topics: ImageTopics = ()
     info_topics: Topics = Field(
-        default=(), description="Their CameraInfo topics. By default, the camera_info beside each."
+        default=(),
+        description="The CameraInfo topics, one for each of image_topics. "
+        "By default, each is the camera_info beside its image topic.",
     )
     base_frame: FrameName = Field(
-        default="", description="The vehicle's frame. By default, found in TF."
+        default="", description="The vehicle's TF frame. By default, it is found in the TF tree."
     )
     base_height: Annotated[float, Field(ge=-20, le=20)] | Literal["auto"] = Field(
         default="auto",
-        description="Metres from the ground up to the base frame. auto: by base_footprint, or 0.",
+        description="The height of the base frame above the ground, in metres. "
+        "With auto, it is the height above base_footprint, or 0 if TF has no such frame.",
     )
     body_tilt: bool = Field(
-        default=True, description="Correct for the pitch and roll of the body that odometry shows."
+        default=True,
+        description="If true, the node corrects for the pitch and roll of the robot's body, "
+        "as odometry shows them.",
     )
     body_outline: Outline = Field(
         default=(),
-        description="The corners of the robot in the base frame, as x, y, x, y and so on.",
+        description="The corners of the robot's outline in the base frame, as x, y, x, y and so "
+        "on in metres. No box is reported whose centre lies within the outline.",
     )
-    body_masks: Annotated[tuple[str, ...], _AS_LIST] = Field(
-        default=(), description="An image file for each camera, black where it sees the robot."
+    body_masks: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = Field(
+        default=(),
+        description="The paths of mask images, one for each camera. "
+        "A mask is black where its camera sees the robot itself.",
     )
     odom_frame: FrameName = Field(
         default="",
-        description="The frame in which the vehicle moves smoothly. By default, found in TF.",
+        description="The TF frame in which the vehicle moves smoothly. "
+        "By default, it is found in the TF tree.",
     )
     output_frame: FrameName = Field(
-        default="", description="The frame of the results. By default, the base frame."
+        default="",
+        description="The TF frame in which results are given. By default, it is the base frame.",
     )
     max_skew: float = Field(
-        default=0.5, ge=0, le=1, description="Seconds by which the stamps of one set may differ."
+        default=0.5,
+        ge=0,
+        le=1,
+        description="The most seconds by which the stamps of the images in one set may differ.",
     )
 
     @field_validator("info_topics")
     @classmethod
-    def _one_each(cls, topics: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
-        if topics and len(topics) != len(info.data.get("image_topics", topics)):
+    def _require_one_for_each_camera(
+        cls, topics: tuple[str, ...], info: ValidationInfo
+    ) -> tuple[str, ...]:
+        image_topics = info.data.get("image_topics")  # They are absent if they were refused.
+        if topics and image_topics is not None and len(topics) != len(image_topics):
             raise ValueError("give one for each of image_topics")
         return topics
 
     def camera_topics(self) -> list[CameraTopics]:
+        """Return the image topic and the CameraInfo topic of each camera."""
         info_topics = self.info_topics or map(sibling_info_topic, self.image_topics)
-        return [CameraTopics(*pair) for pair in zip(self.image_topics, info_topics, strict=True)]
+        return [
+            CameraTopics(image_topic, info_topic)
+            for image_topic, info_topic in zip(self.image_topics, info_topics, strict=True)
+        ]

@@ -1,7 +1,8 @@
-"""The streams of a camera rig, whose frames are placed by TF."""
+"""Assembles the frames of a camera rig, whose cameras and vehicle are placed by TF."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from bev_perception.arrays import Transform
 from bev_perception.errors import InputError
@@ -22,32 +23,49 @@ from bev_perception.sensors.tf.transform_tree import (
 from bev_perception.sensors.topics import CameraTopics
 from bev_perception.sensors.transforms import inverse
 
-_STAGGERED = SECOND // 100
-"""Exposures that are closer together arrive together, and one batch of them is quicker."""
-_Mounted = tuple[str, dict[int, View], dict[int, InputError]]
-"""The base frame, the views as if it stood still, and why each other image is refused."""
+_LEAST_STAGGER = SECOND // 100
+"""The least skew that is worth a head start. Closer exposures arrive together, as one batch."""
+
+
+class _MountedSet(NamedTuple):
+    """A set's images, placed on the vehicle as if it stood still."""
+
+    base: str
+    """The name of the vehicle's TF frame."""
+    views: dict[int, View]
+    """The view of each camera whose image is usable."""
+    faults: dict[int, InputError]
+    """The reason why each other camera's image is refused."""
 
 
 class RigAssembler(FrameAssembler[Frame]):
+    """Makes a frame of each set, with every camera placed where it was at its own exposure."""
+
     def __init__(
         self, topics: Sequence[CameraTopics], settings: RigSettings, *, live: bool = False
     ) -> None:
         super().__init__(topics, settings.max_skew, live=live)
         self.tree = TransformTree()
-        self.placement, self.tf_state = Placement(settings, self.tree), "no set yet"
+        self.placement = Placement(settings, self.tree)
+        self.tf_state = "no set yet"
+        """The state of TF, for the user: the frames in use, or what is wrong."""
         self._body_tilt = BodyTilt() if settings.body_tilt else None
         self._starting = True
-        self._mounted: tuple[ImageSet, _Mounted] | None = None
-        """Of the first waiting set, which may be tried many times before its poses come."""
-        self._previewed: list[int] = []
+        """Whether no frame has been made since the start, or since waiting sets were dropped."""
+        self._last_mounted: tuple[ImageSet, _MountedSet] | None = None
+        """The first waiting set and its mounting. It may be tried often before its poses come."""
+        self._previewed_stamps: list[int] = []
 
     def preview(self) -> Frame | None:
-        """What has come of a staggered set that is not yet whole, if that is more than before."""
-        images = {c: head for c, head in self.synchroniser.heads.items() if head.item is not None}
-        stamps = [image.stamp for image in images.values()]
-        if self.skew_ns < _STAGGERED or self._waiting or stamps in ([], self._previewed):
+        """Return what has come of a staggered set that is not yet whole, if that has changed."""
+        if self.skew_ns < _LEAST_STAGGER or self._waiting:
             return None
-        base, views, faults = self._mounted_views(images, patient=False)
+        heads = self.synchroniser.heads
+        images = {camera: head for camera, head in heads.items() if head.item is not None}
+        stamps = [image.stamp for image in images.values()]
+        if not stamps or stamps == self._previewed_stamps:
+            return None
+        base, views, faults = self._mount(images, patient=False)
         if faults:
             return None
         assert self.tree
@@ -58,8 +76,8 @@ class RigAssembler(FrameAssembler[Frame]):
             return None
         except TransformError:
             poses = []
-        self._previewed = stamps
-        return self._frame(base, views, stamps, poses)
+        self._previewed_stamps = stamps
+        return self._make_frame(base, views, stamps, poses)
 
     def health(self) -> dict[str, object]:
         return {"tf": self.tf_state}
@@ -72,77 +90,106 @@ class RigAssembler(FrameAssembler[Frame]):
         self._starting = True
 
     def _assemble(self, images: ImageSet, patient: bool) -> Frame:
-        # At the start, TF may not yet show which frame is the base.
-        if self._starting or not self._mounted or self._mounted[0] is not images:
-            self._mounted = images, self._mounted_views(images, patient)
-        base, views, faults = self._mounted[1]
+        base, views, faults = self._mount_once(images, patient)
         if not views:
             self._drop_images(faults)
             raise InputError("no camera gave a usable image")
         stamps = [images[camera].stamp for camera in views]
-        stamp = min(stamps)
+        frame_stamp = min(stamps)
         try:
-            output = self.placement.output(base, stamp)
+            output = self.placement.output(base, frame_stamp)
         except TransformError as error:
             self._wait_for_tf(error, patient)
             raise
-        poses = self._ego_poses(base, stamps, patient)
-        self._drop_images(faults)  # Not sooner: a set that waits is assembled again.
+        poses = self._look_up_ego_poses(base, stamps, patient)
+        self._drop_images(faults)  # This comes last, since a set that waits is assembled again.
 
-        self.skew_ns = max(stamps) - stamp
-        self._starting, self._mounted = False, None
-        return replace(self._frame(base, views, stamps, poses), output=output)
+        self.skew_ns = max(stamps) - frame_stamp
+        self._starting = False
+        self._last_mounted = None
+        frame = self._make_frame(base, views, stamps, poses)
+        return replace(frame, output=output)
 
-    def _frame(
+    def _make_frame(
         self, base: str, views: dict[int, View], stamps: list[int], poses: list[Transform]
     ) -> Frame:
-        """Each view has a stamp, and unless none has, a pose."""
-        stamp, odom_from_base = min(stamps), None
-        slots = [views.get(camera) for camera in range(len(self.topics))]
-        if poses:
-            base_from_odom = inverse(odom_from_base := poses[stamps.index(stamp)])
-            for (camera, view), pose in zip(views.items(), poses, strict=True):
-                moved = base_from_odom @ pose @ view.base_from_camera
-                slots[camera] = View(view.image, view.intrinsics, moved)
-        since, height = self.placement.odometry.since_ns, self.placement.base_height(base, stamp)
-        odom = self.placement.odom_frame(base) if poses else ""
+        """Return the frame of mounted views, corrected for the vehicle's motion between them.
+
+        `stamps` has each view's exposure. `poses` has odom_from_base at each, or is empty.
+        """
+        frame_stamp = min(stamps)
+        odometry_since_ns = self.placement.odometry.since_ns
+        base_height = self.placement.base_height(base, frame_stamp)
+        odom_from_base = None
+        odom_frame_id = ""
         tilt = 0.0, 0.0
-        if self._body_tilt and odom_from_base is not None:
-            tilt = self._body_tilt.at(stamp, odom_from_base, since)
-        return Frame(stamp, base, slots, odom_from_base, since, height, None, odom, tilt)
+        if poses:
+            odom_from_base = poses[stamps.index(frame_stamp)]
+            odom_frame_id = self.placement.odom_frame(base)
+            views = _corrected_for_motion(views, poses, odom_from_base)
+            if self._body_tilt:
+                tilt = self._body_tilt.at(frame_stamp, odom_from_base, odometry_since_ns)
+        return Frame(
+            stamp_ns=frame_stamp,
+            frame_id=base,
+            views=[views.get(camera) for camera in range(len(self.topics))],
+            odom_from_base=odom_from_base,
+            odometry_since_ns=odometry_since_ns,
+            base_height=base_height,
+            odom_frame_id=odom_frame_id,
+            tilt=tilt,
+        )
 
     def _drop_images(self, faults: dict[int, InputError]) -> None:
         for camera, fault in faults.items():
             self.ledger.drop_image(camera, fault)
 
-    def _mounted_views(self, images: ImageSet, patient: bool) -> _Mounted:
-        base, models, views, faults = "", {}, {}, {}
+    def _mount_once(self, images: ImageSet, patient: bool) -> _MountedSet:
+        """Mount a set, or return its mounting from an earlier try."""
+        # At the start, TF may not yet show which frame is the base.
+        if self._last_mounted and not self._starting:
+            last_images, mounted = self._last_mounted
+            if last_images is images:
+                return mounted
+        mounted = self._mount(images, patient)
+        self._last_mounted = images, mounted
+        return mounted
+
+    def _mount(self, images: ImageSet, patient: bool) -> _MountedSet:
+        """Give each image its calibration and its camera's place on the vehicle."""
+        faults = {}
+        models = {}
+        optical_frames = {}
         for camera, (stamp, message) in images.items():
             try:
                 model = self.feeds[camera].camera(stamp)
-                models[camera] = model, (model.frame_id or message.header.frame_id).lstrip("/")
             except InputError as error:
-                faults[camera] = self._refusal(camera, error, patient)
-        for camera, (model, optical_frame) in models.items():
+                self._wait_for_camera(camera, error, patient)
+                faults[camera] = error
+                continue
+            models[camera] = model
+            optical_frames[camera] = (model.frame_id or message.header.frame_id).lstrip("/")
+
+        base = ""
+        views = {}
+        for camera, model in models.items():
             stamp, message = images[camera]
+            optical_frame = optical_frames[camera]
             try:
-                base = base or self.placement.base_frame([name for _, name in models.values()])
-                mount = self.placement.base_from_optical(base, optical_frame, stamp)
+                if not base:
+                    base = self.placement.base_frame(list(optical_frames.values()))
+                base_from_optical = self.placement.base_from_optical(base, optical_frame, stamp)
                 image = self.feeds[camera].image(message, model)
-                views[camera] = View(image, model.intrinsics, mount @ model.optical_from_image)
             except InputError as error:
-                faults[camera] = self._refusal(camera, error, patient)
-        return base, views, faults
+                self._wait_for_camera(camera, error, patient)
+                faults[camera] = error
+                continue
+            base_from_camera = base_from_optical @ model.optical_from_image
+            views[camera] = View(image, model.intrinsics, base_from_camera)
+        return _MountedSet(base, views, faults)
 
-    def _refusal(self, camera: int, error: InputError, patient: bool) -> InputError:
-        if isinstance(error, TransformError):
-            self.tf_state = str(error)
-        if isinstance(error, TransformError | UncalibratedError):
-            self._wait_once(camera, patient)
-        return error
-
-    def _ego_poses(self, base: str, stamps: list[int], patient: bool) -> list[Transform]:
-        """odom_from_base at each exposure, or nothing if it is not worth waiting for."""
+    def _look_up_ego_poses(self, base: str, stamps: list[int], patient: bool) -> list[Transform]:
+        """Return odom_from_base at each stamp, or nothing if it is not worth waiting for."""
         try:
             odom = self.placement.odom_frame(base)
             poses = self.placement.odometry.poses(odom, base, stamps)
@@ -155,9 +202,29 @@ class RigAssembler(FrameAssembler[Frame]):
         self.tf_state = f"{base} moves in {odom}"
         return poses
 
-    def _wait_for_tf(self, error: TransformError, patient: bool) -> None:
-        pending = isinstance(error, TransformPendingError)
-        if not pending or not patient:
+    def _wait_for_camera(self, camera: int, error: InputError, patient: bool) -> None:
+        """Raise NotYetError if the set should wait for a camera's calibration or mount."""
+        if isinstance(error, TransformError):
             self.tf_state = str(error)
-        if patient and (self._starting or pending):
+        if isinstance(error, TransformError | UncalibratedError):
+            self._wait_once(camera, patient)
+
+    def _wait_for_tf(self, error: TransformError, patient: bool) -> None:
+        """Raise NotYetError if the set should wait for a transform. At the start, any may come."""
+        if patient and isinstance(error, TransformPendingError):
+            raise NotYetError  # A short delay is usual, so `tf_state` does not show it.
+        self.tf_state = str(error)
+        if patient and self._starting:
             raise NotYetError
+
+
+def _corrected_for_motion(
+    views: dict[int, View], poses: list[Transform], odom_from_base: Transform
+) -> dict[int, View]:
+    """Return the views as seen from one pose of the base, given its pose at each exposure."""
+    base_from_odom = inverse(odom_from_base)
+    corrected = {}
+    for (camera, view), pose_at_exposure in zip(views.items(), poses, strict=True):
+        base_from_camera = base_from_odom @ pose_at_exposure @ view.base_from_camera
+        corrected[camera] = View(view.image, view.intrinsics, base_from_camera)
+    return corrected
