@@ -21,6 +21,8 @@ from bev_perception.sensors.topics import COMPRESSED, Content
 _LARGE_TYPES = *IMAGES, CLOUD
 _DISCOVERY_SECONDS = 2.0
 """The time that a new node is given to find the publishers."""
+_DISCOVERY_ROUNDS = 5
+"""How often it is given that time while it finds no camera. A busy machine can need several."""
 
 
 class LiveCapture:
@@ -43,8 +45,7 @@ class LiveCapture:
         rclpy.init(args=[], signal_handler_options=rclpy.SignalHandlerOptions.NO)
         try:
             node = Node("bev_perception_doctor")
-            time.sleep(_DISCOVERY_SECONDS)
-            self._subscribe(node)
+            self._subscribe(node, _discover(node))
             _spin(node, seconds)
         finally:
             rclpy.try_shutdown()
@@ -81,12 +82,7 @@ class LiveCapture:
         """Yield each message on these topics with its topic, in the order of arrival."""
         return ((topic, message) for topic, message in self._entries if topic in topics)
 
-    def _subscribe(self, node: Node) -> None:
-        published = {
-            topic: message_types[0]
-            for topic, message_types in node.get_topic_names_and_types()
-            if node.count_publishers(topic)
-        }
+    def _subscribe(self, node: Node, published: dict[str, str]) -> None:
         for topic, message_type in sorted(published.items()):
             if not self._wants(topic, message_type, published):
                 continue
@@ -115,6 +111,20 @@ class LiveCapture:
         if self.topics[topic] in _LARGE_TYPES:
             message.data = self._first_data.setdefault(topic, message.data)
         self._entries.append((topic, message))
+
+
+def _discover(node: Node) -> dict[str, str]:
+    """Return the message type of each topic that has a publisher."""
+    for _ in range(_DISCOVERY_ROUNDS):
+        time.sleep(_DISCOVERY_SECONDS)
+        published = {
+            topic: message_types[0]
+            for topic, message_types in node.get_topic_names_and_types()
+            if node.count_publishers(topic)
+        }
+        if any(message_type in _LARGE_TYPES for message_type in published.values()):
+            break
+    return published
 
 
 def _spin(node: Node, seconds: float) -> None:

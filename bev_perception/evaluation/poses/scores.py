@@ -51,7 +51,7 @@ class PoseScores:
             self.frames_without_truth += 1
             return
         self.frames += 1
-        for name in {pose.object.name for pose in (*estimates, *truth)}:
+        for name in sorted({pose.object.name for pose in (*estimates, *truth)}):
             class_estimates = [pose for pose in estimates if pose.object.name == name]
             class_truth = [pose for pose in truth if pose.object.name == name]
             counted = class_estimates[: len(class_truth)]
