@@ -14,7 +14,7 @@ from bev_perception.compute.contract import FLOAT, REAL, operator
 from bev_perception.compute.program import Buffer, Program
 from bev_perception.ops.top_k import top_k
 
-_LEAST_SCORE = 0.1
+LEAST_SCORE = 0.1
 _LEAST_AREAS = 8, 8, 16, 32, 32
 """The area, in pixels of the mask, that a mask from each of the five grids must exceed."""
 
@@ -68,7 +68,7 @@ def mask_candidates(
     sides = [grid.shape[1] for grid in logits]
     *first_cells, cells = accumulate((side * side for side in sides), initial=0)
     scores = program.zeros((batch, cells, classes), np.float32)
-    floor = program.constant(np.array([_LEAST_SCORE], np.float32))
+    floor = program.constant(np.array([LEAST_SCORE], np.float32))
     gathered = program.zeros((batch, count, channels), program.feature_dtype)
     candidates = program.zeros((batch, count, 3), np.float32)
     outputs = gathered, candidates
