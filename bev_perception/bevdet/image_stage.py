@@ -1,4 +1,4 @@
-"""From the images of the network's views to their depth logits and context."""
+"""The first program, which turns the views' images into their depth logits and context."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -16,20 +16,25 @@ from bev_perception.ops.images.preprocess import Preprocess
 
 
 class Uploaded(NamedTuple):
-    """Each has a row for every place in the batch."""
+    """The inputs of one launch of the image stage, each with a row for every place."""
 
     images: Array
     descriptors: Array
 
     def only(self, place: int) -> "Uploaded":
+        """Return the inputs of one place, as a batch of one."""
         return Uploaded(self.images[place, None], self.descriptors[place, None])
 
 
 class ImageStage:
+    """Preprocessing and the image stage, built for a batch with a fixed number of places."""
+
     def __init__(
         self, model: ModelFolder, config: BevDetConfig, engine: Engine, places: int
     ) -> None:
-        self._config, self.program = config, (program := Program(engine.gpu))
+        program = Program(engine.gpu)
+        self.program = program
+        self._config = config
         self._descriptors = program.input((places, CAMERA_DESCRIPTOR_SIZE), np.float32)
         self._preprocess = Preprocess(
             program, places, config.input_size, config.bgr_mean, config.bgr_std, reprojects=True
@@ -41,7 +46,7 @@ class ImageStage:
         program.prepare()
 
     def upload(self, views: Mapping[int, NetworkView], upload_buffer: int = 0) -> Uploaded:
-        """By place. See `Preprocess.upload`."""
+        """Decode and upload the views of these places, as `Preprocess.upload` describes."""
         cuts = {place: (view.source.image, view.cut) for place, view in views.items()}
         images = self._preprocess.upload(cuts, upload_buffer)  # The GPU works on them from here on.
         descriptors = np.zeros_like(self._descriptors.host)
@@ -49,7 +54,7 @@ class ImageStage:
         return Uploaded(images, descriptors)
 
     def launch(self, uploaded: Uploaded) -> None:
-        """Wait for the GPU before the next."""
+        """Start the program. Wait for the GPU before launching it again."""
         self._preprocess.load(uploaded.images)
         self._descriptors.host[:] = uploaded.descriptors
         self.program.launch()

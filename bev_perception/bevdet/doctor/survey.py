@@ -10,9 +10,8 @@ from bev_perception.bevdet.config import BevDetConfig
 from bev_perception.bevdet.doctor.views_picture import save_views
 from bev_perception.bevdet.pipeline import without_known_tilt
 from bev_perception.bevdet.settings import BevDetSettings
-from bev_perception.bevdet.views.framing import network_views
-from bev_perception.bevdet.views.rig_fit import UnfitError, misfit, require_usable
-from bev_perception.bevdet.views.view_plan import ViewPlan
+from bev_perception.bevdet.views.framing import Framing
+from bev_perception.bevdet.views.rig_fit import UnfitError, require_usable
 from bev_perception.errors import PerceptionError
 from bev_perception.recordings.rig import RigRecording
 from bev_perception.recordings.survey import Finding, Survey
@@ -31,6 +30,7 @@ class RigSurvey(Survey[Frame]):
     ) -> None:
         self._settings = settings
         self._config = config
+        self._framing = Framing(config, len(recording.cameras)) if config else None
         self._body = Body(settings, len(recording.cameras))
         self._views: dict[int, View] = {}
         """The last view of each camera, with its base on the ground."""
@@ -60,16 +60,19 @@ class RigSurvey(Survey[Frame]):
     def save_views(self, path: Path) -> None:
         """Draw the views of every camera that is above the ground, even if the model refuses it."""
         assert self._config
+        assert self._framing
         usable = {camera: view for camera, view in self._views.items() if not _fault(view)}
         if not usable:
             first = self._views[min(self._views)]
             raise PerceptionError(f"there is no view to save: {_fault(first)}")
         names = [camera.image for camera in self.recording.cameras]
-        save_views(path, network_views(usable, self._config), names, self._config)
+        views = self._framing.views(usable, allow_untrained_rig=True)
+        save_views(path, list(views.values()), names, self._config)
 
     def _observe(self, frame: Frame, cameras: list[int]) -> None:
         self._base_frame = frame.frame_id
-        self._odom_frame = frame.odom_frame_id or self._odom_frame
+        if frame.odom_frame_id:
+            self._odom_frame = frame.odom_frame_id
         if self._config:
             frame = without_known_tilt(frame, self._config)
         views = self._body.masked(frame).grounded().present
@@ -81,18 +84,19 @@ class RigSurvey(Survey[Frame]):
         if cause := _fault(view):
             return Finding("FAIL", topic, cause)
         text += f", {_describe_mounting(view)}"
-        if not self._config:
+        if not self._framing:
             return Finding("ok", topic, text)
-        plan = ViewPlan(view, self._config)
+        plan = self._framing.plan(camera, view)
         views = "1 view" if len(plan.yaws) == 1 else f"{len(plan.yaws)} views"
         text += f", {plan.share_in_use:.0%} of its field in use as {views}"
-        if self._config.rig and (cause := misfit(view, plan)):
+        if cause := plan.misfit(view):
             allowed = self._settings.allow_untrained_rig
             return Finding("warn" if allowed else "FAIL", topic, f"{text}; {cause}")
         return Finding("ok", topic, text)
 
 
 def _describe_mounting(view: View) -> str:
+    """Describe a camera's lens, field of view, heading and height."""
     projection = view.projection
     if projection.equidistant:
         lens = "fisheye"

@@ -1,8 +1,7 @@
-"""Batches of clips: runs of frames at the model's interval, each of them history to the next."""
+"""Batches of clips, each of which is turned, mirrored and tinted at random."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import ceil
 from typing import NamedTuple
 
@@ -13,21 +12,29 @@ from torch import Tensor
 from bev_perception.arrays import Array, Transform
 from bev_perception.bevdet.config import BevDetConfig
 from bev_perception.bevdet.geometry import saved_from_current
-from bev_perception.bevdet.history import MOTION_TOLERANCE, speed_factor
-from bev_perception.bevdet.training.recordings import Recording
+from bev_perception.bevdet.history import speed_factor
+from bev_perception.bevdet.training.box_rows import box_rows
+from bev_perception.bevdet.training.clips import clip_length, find_clips
+from bev_perception.bevdet.training.recordings import PreparedRecording
 from bev_perception.bevdet.training.samples import Sample
 from bev_perception.errors import PerceptionError
 from bev_perception.sensors.stamps import SECOND
 from bev_perception.sensors.transforms import level_pose
 
 _LARGEST_TURN = np.pi / 8
-_NO_BOX = 0, 0, 0, 1, 1, 1, 0, 0, 0, -1.0
+_BRIGHTNESS_GAINS = 0.85, 1.15
+_CHANNEL_GAINS = 0.95, 1.05
+_BOX_ROW_MULTIPLE = 32
 _FAR_AWAY = 1e4
-"""Where a view that only fills the batch is placed, so that it meets no cell and no box."""
+"""The metres at which a view that only fills the batch is put, to meet no cell and no box."""
 
 
 class Batch(NamedTuple):
-    """The first seven have a row for each view, and the others one for each frame of each clip."""
+    """The inputs and the truth of one training step.
+
+    The fields up to `frame_of_view` have a row for each view, and are described in `Sample`. The
+    others have a row for each frame of each clip.
+    """
 
     images: Tensor
     descriptors: Tensor
@@ -37,123 +44,213 @@ class Batch(NamedTuple):
     climbs: Tensor
     frame_of_view: Tensor
     past: Tensor
-    """[frame, past frame]: which frames of the batch are its history."""
+    """The frames of the batch that are each frame's history: [frame, past frame]."""
     saved_from_current: Tensor
     boxes: Tensor
-    """[frame, box, 10]: centre, size, yaw, the velocity to regress, and the label or -1."""
+    """The true boxes, with the columns of box_rows.py: [frame, box, 10]."""
+
+
+class _Clip(NamedTuple):
+    """The index of a recording, and those of a clip's samples in it."""
+
+    recording: int
+    samples: list[int]
 
 
 class Batches:
-    """Batches of one size all have the same shapes, which a GPU needs to run them quickly."""
+    """A source of random batches from prepared recordings.
 
-    def __init__(self, recordings: list[Recording], config: BevDetConfig, device: str) -> None:
-        self._config, self._device = config, device
-        self._recordings = recordings = sorted(recordings, key=lambda each: each.views)
+    Batches of one size all have the same shapes, which a GPU needs to run them quickly.
+    """
+
+    def __init__(
+        self, recordings: list[PreparedRecording], config: BevDetConfig, device: str
+    ) -> None:
+        self.device = device
+        self._config = config
         self._cell_from_base = config.grid.cell_from_base[:3]
-        length = config.past_frames + 3 if config.past_frames else 1
-        self._clips = [
-            (index, clip)
-            for index, recording in enumerate(recordings)
-            for clip in _clips(recording.samples, length, config.frame_interval)
-        ]
-        if not self._clips:
-            raise PerceptionError(
-                f"no bag has {length} frames in a row, {config.frame_interval} s apart, "
-                "with ground truth and odometry"
-            )
-        most_boxes = max(len(sample.boxes) for each in recordings for sample in each.samples)
-        self._box_rows = 32 * (most_boxes // 32 + 1)
-        size = sum(recording.image_file.stat().st_size for recording in recordings)
-        home = device if device == "cuda" and size < torch.cuda.mem_get_info()[0] / 2 else "cpu"
-        self._images = [
-            torch.from_file(str(file), False, file.stat().st_size, dtype=torch.uint8)
-            .view(len(samples), -1, *config.input_size[::-1], 3)
-            .to(home)
-            for file, samples, _ in recordings
-        ]
+        self._recordings = sorted(recordings, key=lambda recording: recording.views)
+        self._clips = _all_clips(self._recordings, config)
+        self._box_row_count = _box_row_count(self._recordings)
+        self._images = _load_images(self._recordings, config, device)
 
     def draw(self, random: np.random.Generator, count: int) -> Batch:
-        """Each clip is turned about the vehicle, mirrored or not, and tinted, at random."""
+        """Draw that many clips. Each is turned about the vehicle, mirrored or not, and tinted."""
         images: list[Tensor] = []
+        gains: list[Array] = []
+        view_rows: list[tuple[Array, ...]] = []
         frame_rows: list[tuple[Array, ...]] = []
-        view_rows, gains = [], []
         # One clip comes from each part of the list, which is in the order of their views' number.
+        # It gets as many places as the last clip of its part needs, so its shape never changes.
         for start, end in pairwise(np.linspace(0, len(self._clips), count + 1)):
-            recording, clip = self._clips[int(random.uniform(start, end))]
-            places = self._recordings[self._clips[ceil(end) - 1][0]].views
-            samples = [self._recordings[recording].samples[index] for index in clip]
-            new_from_old = level_pose(random.uniform(-_LARGEST_TURN, _LARGEST_TURN))
-            if mirrored := bool(random.integers(2)):
-                new_from_old[1] *= -1
-            first = len(frame_rows)
-            for index, sample in enumerate(samples):
-                view_rows.append(self._views(sample, new_from_old, places, first + index))
-                frame_rows.append(self._frame(samples[: index + 1], new_from_old, first))
-            pixels = torch.stack([self._images[recording][index] for index in clip])
-            pixels = _repeated(pixels.flip(3) if mirrored else pixels, places)
-            images.append(pixels.flatten(0, 1).to(self._device, non_blocking=True))
-            gains += [random.uniform(0.85, 1.15) * random.uniform(0.95, 1.05, 3)] * len(images[-1])
-        scale = self._tensor(np.divide(gains, self._config.bgr_std))[:, None, None]
-        shift = self._tensor(-np.divide(self._config.bgr_mean, self._config.bgr_std))
-        normalised = torch.addcmul(shift, torch.cat(images), scale).permute(0, 3, 1, 2)
-        of_views = map(np.concatenate, zip(*view_rows, strict=True))
-        of_frames = map(np.stack, zip(*frame_rows, strict=True))
-        return Batch(normalised, *map(self._tensor, [*of_views, *of_frames]))
+            clip = self._clips[int(random.uniform(start, end))]
+            last_of_part = self._clips[ceil(end) - 1]
+            places = self._recordings[last_of_part.recording].views
+            new_from_old = _draw_turn_and_mirror(random)
 
-    def _views(
+            recording = self._recordings[clip.recording]
+            samples = [recording.samples[index] for index in clip.samples]
+            first_frame = len(frame_rows)
+            for index, sample in enumerate(samples):
+                view_rows.append(self._view_rows(sample, new_from_old, places, first_frame + index))
+                frame_rows.append(self._frame_row(samples[: index + 1], new_from_old, first_frame))
+
+            clip_images = self._clip_images(clip, places, _is_mirrored(new_from_old))
+            images.append(clip_images)
+            gains += [_draw_tint(random)] * len(clip_images)
+
+        normalised = self._normalised(images, gains)
+        view_fields = [self._tensor(np.concatenate(rows)) for rows in zip(*view_rows, strict=True)]
+        frame_fields = [self._tensor(np.stack(rows)) for rows in zip(*frame_rows, strict=True)]
+        return Batch(normalised, *view_fields, *frame_fields)
+
+    def _clip_images(self, clip: _Clip, places: int, mirrored: bool) -> Tensor:
+        """Return a clip's bytes [frame * place, row, column, BGR], on the device."""
+        pixels = torch.stack([self._images[clip.recording][index] for index in clip.samples])
+        if mirrored:
+            pixels = pixels.flip(3)
+        pixels = _repeated(pixels, places)
+        return pixels.flatten(0, 1).to(self.device, non_blocking=True)
+
+    def _normalised(self, images: list[Tensor], gains: list[Array]) -> Tensor:
+        """Return the clips' images as the network's input, with each view's BGR gains applied."""
+        config = self._config
+        scale = self._tensor(np.divide(gains, config.bgr_std))[:, None, None]
+        shift = self._tensor(-np.divide(config.bgr_mean, config.bgr_std))
+        return torch.addcmul(shift, torch.cat(images), scale).permute(0, 3, 1, 2)
+
+    def _view_rows(
         self, sample: Sample, new_from_old: Transform, places: int, frame: int
     ) -> tuple[Array, ...]:
-        """Return the sample's rows of a batch. Spare places repeat its views, far away."""
-        views = np.arange(places) % len(sample.descriptors)
-        base_from_frustum = new_from_old @ sample.base_from_frustum[views]
-        base_from_frustum[len(sample.descriptors) :, :3, 3] = _FAR_AWAY
-        eye_heights, climbs = sample.eye_heights[views], sample.climbs[views]
-        eye_heights[len(sample.descriptors) :] = -_FAR_AWAY
-        if new_from_old[1, 1] < 0:  # The images are mirrored too.
-            base_from_frustum[..., 2] += (climbs.shape[2] - 1) * base_from_frustum[..., 0]
+        """Return a sample's rows of the fields from `descriptors` to `frame_of_view`.
+
+        Spare places repeat its views, far away.
+        """
+        real_views = len(sample.descriptors)
+        view_of_place = np.arange(places) % real_views
+        descriptors = sample.descriptors[view_of_place]
+        base_from_frustum = new_from_old @ sample.base_from_frustum[view_of_place]
+        eye_heights = sample.eye_heights[view_of_place]
+        climbs = sample.climbs[view_of_place]
+        base_from_frustum[real_views:, :3, 3] = _FAR_AWAY
+        eye_heights[real_views:] = -_FAR_AWAY
+
+        if _is_mirrored(new_from_old):  # The images are mirrored too, so columns count backward.
+            last_column = climbs.shape[2] - 1
+            base_from_frustum[..., 2] += last_column * base_from_frustum[..., 0]
             base_from_frustum[..., 0] *= -1
             climbs = climbs[..., ::-1]
-        matrices = base_from_frustum[:, :3], self._cell_from_base @ base_from_frustum
-        return sample.descriptors[views], *matrices, eye_heights, climbs, np.full(places, frame)
 
-    def _frame(
-        self, so_far: Sequence[Sample], new_from_old: Transform, first: int
+        cell_from_frustum = self._cell_from_base @ base_from_frustum
+        frame_of_view = np.full(places, frame)
+        return (
+            descriptors,
+            base_from_frustum[:, :3],
+            cell_from_frustum,
+            eye_heights,
+            climbs,
+            frame_of_view,
+        )
+
+    def _frame_row(
+        self, clip_so_far: Sequence[Sample], new_from_old: Transform, first_frame: int
     ) -> tuple[Array, ...]:
-        """Return the last sample's row of a batch, in which its clip begins at `first`."""
-        config, sample = self._config, so_far[-1]
-        history = so_far[-2::-1][: config.past_frames]
-        past = np.full(config.past_frames, first + len(so_far) - 1)
+        """Return the last sample's row of `past`, `saved_from_current` and `boxes`.
+
+        The clip begins at `first_frame` of the batch.
+        """
+        config = self._config
+        *earlier, sample = clip_so_far
+        history = earlier[::-1][: config.past_frames]
+        frame = first_frame + len(earlier)
+
+        # As in inference, the current frame stands in for a missing past one.
+        past = np.full(config.past_frames, frame)
         warps = np.tile(np.eye(2, 3), (config.past_frames, 1, 1))
-        for slot, old in enumerate(history):
+        for index, old in enumerate(history):
             assert old.odom_from_base is not None
             assert sample.odom_from_base is not None
-            poses = old.odom_from_base @ new_from_old.T, sample.odom_from_base @ new_from_old.T
-            past[slot] -= slot + 1
-            warps[slot] = saved_from_current(config.grid, *poses)
-        ages = [(sample.stamp_ns - old.stamp_ns) / SECOND for old in history]
-        factor = (
-            speed_factor(ages, config.frame_interval)
-            if history or not config.past_frames
-            else np.nan
-        )
-        boxes, rotation = sample.boxes, new_from_old[:2, :2]
-        ahead_x, ahead_y = rotation @ [np.cos(boxes["yaw"]), np.sin(boxes["yaw"])]
-        columns = [
-            boxes["center"] @ new_from_old[:3, :3].T,
-            boxes["size"],
-            np.arctan2(ahead_y, ahead_x),
-            boxes["velocity"] @ rotation.T / factor,
-            boxes["label"],
-        ]
-        padded = np.full((self._box_rows, len(_NO_BOX)), _NO_BOX)
-        padded[: len(boxes)] = np.column_stack(columns)
-        return past, warps, padded
+            odom_from_saved = old.odom_from_base @ new_from_old.T
+            odom_from_current = sample.odom_from_base @ new_from_old.T
+            past[index] = frame - 1 - index
+            warps[index] = saved_from_current(config.grid, odom_from_saved, odom_from_current)
+
+        if config.past_frames and not history:
+            factor = np.nan  # A clip's first frame shows no motion, so it teaches no velocities.
+        else:
+            ages = [(sample.stamp_ns - old.stamp_ns) / SECOND for old in history]
+            factor = speed_factor(ages, config.frame_interval)
+        return past, warps, box_rows(sample.boxes, new_from_old, factor, self._box_row_count)
 
     def _tensor(self, array: Array) -> Tensor:
-        tensor = torch.from_numpy(array.astype(np.float32) if array.dtype.kind == "f" else array)
-        if self._device == "cuda":  # A copy from other memory would wait for the last step.
+        """Return an array on the device, with any floats in FP32."""
+        if array.dtype.kind == "f":
+            array = array.astype(np.float32)
+        tensor = torch.from_numpy(array)
+        if self.device == "cuda":  # A copy from other memory would wait for the last step.
             tensor = tensor.pin_memory()
-        return tensor.to(self._device, non_blocking=True)
+        return tensor.to(self.device, non_blocking=True)
+
+
+def _all_clips(recordings: Sequence[PreparedRecording], config: BevDetConfig) -> list[_Clip]:
+    """Return the clips of all recordings in their order, or raise an error if there is none."""
+    length = clip_length(config)
+    clips = []
+    for index, recording in enumerate(recordings):
+        for samples in find_clips(recording.samples, length, config.frame_interval):
+            clips.append(_Clip(index, samples))
+    if not clips:
+        raise PerceptionError(
+            f"no bag has {length} frames in a row, {config.frame_interval} s apart, "
+            "with ground truth and odometry"
+        )
+    return clips
+
+
+def _box_row_count(recordings: Sequence[PreparedRecording]) -> int:
+    """Return a round number of rows that is more than any sample's boxes."""
+    samples = chain.from_iterable(recording.samples for recording in recordings)
+    most_boxes = max(len(sample.boxes) for sample in samples)
+    return _BOX_ROW_MULTIPLE * (most_boxes // _BOX_ROW_MULTIPLE + 1)
+
+
+def _load_images(
+    recordings: Sequence[PreparedRecording], config: BevDetConfig, device: str
+) -> list[Tensor]:
+    """Return each recording's bytes [sample, view, row, column, BGR].
+
+    They go to the GPU if they take less than half its free memory, and otherwise stay mapped.
+    """
+    file_sizes = [recording.image_file.stat().st_size for recording in recordings]
+    home = "cpu"
+    if device == "cuda":
+        free_bytes, _ = torch.cuda.mem_get_info()
+        if sum(file_sizes) < free_bytes / 2:
+            home = device
+    width, height = config.input_size
+    images = []
+    for recording, size in zip(recordings, file_sizes, strict=True):
+        mapped = torch.from_file(str(recording.image_file), False, size, dtype=torch.uint8)
+        images.append(mapped.view(len(recording.samples), -1, height, width, 3).to(home))
+    return images
+
+
+def _draw_turn_and_mirror(random: np.random.Generator) -> Transform:
+    """Return a turn about the vehicle, which half of the time also swaps left and right."""
+    new_from_old = level_pose(random.uniform(-_LARGEST_TURN, _LARGEST_TURN))
+    if random.integers(2):
+        new_from_old[1] *= -1
+    return new_from_old
+
+
+def _is_mirrored(new_from_old: Transform) -> bool:
+    return bool(new_from_old[1, 1] < 0)
+
+
+def _draw_tint(random: np.random.Generator) -> Array:
+    """Return a gain for each colour channel."""
+    brightness = random.uniform(*_BRIGHTNESS_GAINS)
+    return brightness * random.uniform(*_CHANNEL_GAINS, 3)
 
 
 def _repeated(pixels: Tensor, places: int) -> Tensor:
@@ -162,20 +259,3 @@ def _repeated(pixels: Tensor, places: int) -> Tensor:
     if views == places:
         return pixels
     return torch.cat([pixels] * ceil(places / views), 1)[:, :places]
-
-
-def _clips(samples: Sequence[Sample], length: int, interval: float) -> list[list[int]]:
-    posed = [index for index, sample in enumerate(samples) if sample.odom_from_base is not None]
-    posed.sort(key=lambda index: samples[index].stamp_ns)
-    times, following = [samples[index].stamp_ns / SECOND for index in posed], {}
-    for index, time in zip(posed, times, strict=True):
-        after = bisect_left(times, time + interval)
-        gap, nearest = min(
-            (abs(times[i] - time - interval), i) for i in (after - 1, after) if i < len(times)
-        )
-        if gap < MOTION_TOLERANCE * interval:
-            following[index] = posed[nearest]
-    clips = [[index] for index in range(len(samples))]
-    for _ in range(length - 1):
-        clips = [[*clip, following[clip[-1]]] for clip in clips if clip[-1] in following]
-    return clips

@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from bev_perception.bevdet.config import BevDetConfig, Grid, read_config
-from bev_perception.bevdet.training.rigs import SIMULATED_HEIGHTS, SIMULATED_LEAST_FOCAL
+from bev_perception.bevdet.training.simulated_rigs import SIMULATED_HEIGHTS, SIMULATED_LEAST_FOCAL
 from bev_perception.bevdet.views.trained_rig import TrainedCamera, TrainedRig
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.messages.kinds import TRUTH_NAMESPACE
@@ -14,11 +14,12 @@ from bev_perception.sensors.settings import RigSettings
 from bev_perception.validation import Record, validated
 
 COMPACT_RIG = TrainedRig(
-    cameras=(TrainedCamera((379.5, 379.5), (255.5, 47.5), 1.8),),
+    cameras=(TrainedCamera(focal=(379.5, 379.5), principal_point=(255.5, 47.5), height=1.8),),
     tolerance=0.25,
     heights=SIMULATED_HEIGHTS,
     least_focal=SIMULATED_LEAST_FOCAL,
 )
+"""The demo model's one trained camera, and the range of the simulated rigs."""
 COMPACT = BevDetConfig(
     classes={"car": 1, "truck": 1, "bicycle": 1.5, "pedestrian": 2.5, "traffic_cone": 3.5},
     input_size=(512, 192),
@@ -34,29 +35,36 @@ COMPACT = BevDetConfig(
     bev_neck_channels=40,
     head_channels=32,
 )
+"""The demo model's configuration."""
 FIRST_TRAINING_SEED = 1_000_000
-"""Smaller seeds are left for testing."""
+"""The seed of the first simulated drive. Smaller seeds are left for testing."""
+_RATE_TIMES_WIDTH = 0.016
+"""The learning rate of fine-tuning, multiplied by the channels of the backbone."""
 
 
 class Recipe(Record):
-    """The defaults made the demo model."""
+    """The options of a training run. The defaults made the demo model."""
 
     start: str | None = None
     """The model to fine-tune. Without it, COMPACT is trained from random weights."""
     bags: tuple[Path, ...] = ()
-    """Without them, drives are simulated."""
+    """The bags to learn from. Without them, drives are simulated."""
     rig: RigSettings = RigSettings()
+    """The parameters with which the bags are read."""
     truth: str = TRUTH_NAMESPACE
+    """The namespace of the ground truth's topics."""
     drives: int = Field(default=1600, ge=1)
+    """The number of drives to simulate if there are no bags."""
     steps: int = Field(default=41_000, ge=1)
     clips: int = Field(default=6, ge=1)
-    """In a batch."""
+    """The number of clips in a batch."""
     learning_rate: float = Field(default=4e-3, gt=0)
 
     def sources(self) -> list[Path] | list[int]:
         """Return the bags, or else the seeds of the drives to simulate."""
-        seeds = range(FIRST_TRAINING_SEED, FIRST_TRAINING_SEED + self.drives)
-        return list(self.bags) or list(seeds)
+        if self.bags:
+            return list(self.bags)
+        return list(range(FIRST_TRAINING_SEED, FIRST_TRAINING_SEED + self.drives))
 
 
 def recipe_for(request: TrainRequest) -> Recipe:
@@ -67,10 +75,15 @@ def recipe_for(request: TrainRequest) -> Recipe:
         "truth": request.truth_namespace,
     }
     if model := request.settings.model:
-        values |= {"start": model, **fine_tuning_defaults(read_config(ModelFolder(model)))}
+        values["start"] = model
+        values |= fine_tuning_defaults(read_config(ModelFolder(model)))
     return validated(Recipe, {**values, **request.options}, "options")
 
 
 def fine_tuning_defaults(config: BevDetConfig) -> dict[str, float]:
-    """A wider network takes smaller steps: 1e-3 for the demo model, 2.5e-4 for ResNet-50."""
-    return {"steps": 2000, "clips": 2, "learning_rate": 0.016 / config.backbone_channels}
+    """Return the options that replace the recipe's defaults when a model is fine-tuned.
+
+    A wider network takes smaller steps: 1e-3 for the demo model, and 2.5e-4 for ResNet-50.
+    """
+    learning_rate = _RATE_TIMES_WIDTH / config.backbone_channels
+    return {"steps": 2000, "clips": 2, "learning_rate": learning_rate}

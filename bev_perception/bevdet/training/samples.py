@@ -18,63 +18,89 @@ from bev_perception.sensors.transforms import pitched_down
 
 _LARGEST_PITCH_ERROR = radians(1.3)
 _FULL_ERROR_HEIGHT = 1.8
-"""Lower cameras get much smaller errors, or they would teach nothing of the ground."""
+"""The height in metres from which a camera gets the whole pitch error.
+
+Lower cameras get much smaller errors, or they would teach nothing of the ground.
+"""
 _ERRING_SHARE = 0.45
+"""The share of spells that have pitch errors."""
 _SPELL = 5 * SECOND
-"""Pitch errors come in spells, so that most clips have them in every frame or in none."""
+"""The length of a spell, which is such that most clips have errors in every frame or in none."""
 
 
 class Sample(NamedTuple):
-    """The arrays, except for the boxes, have a row for each view."""
+    """One frame without its images. The arrays, except for the boxes, have a row for each view."""
 
     stamp_ns: int
     odom_from_base: Transform | None
     descriptors: Array
+    """What `RigGeometry.descriptors` gives."""
     base_from_frustum: Array
+    """What `RigGeometry.base_from_frustum` gives."""
     eye_heights: Array
+    """The true height of each view's camera above the ground."""
     climbs: Array
-    """[view, row, column]: how far each feature's true ray rises for each metre of its depth."""
+    """The rise of each feature's true ray for each metre of its depth: [view, row, column]."""
     boxes: Array
+    """The true boxes as BOX records, in the base frame on the ground."""
 
 
 class Sampler:
-    """It makes the samples of one recording, with pitch errors that its calibration lacks."""
+    """The maker of one recording's samples. It adds pitch errors that the calibration lacks."""
 
     def __init__(self, config: BevDetConfig, cameras: int, seed: int) -> None:
-        self._config, self._seed = config, seed
-        self._framing, self._random = Framing(config, cameras), np.random.default_rng(seed)
+        self._config = config
+        self._seed = seed
+        self._framing = Framing(config, cameras)
+        self._random = np.random.default_rng(seed)
 
     def sample(self, frame: Frame, truth: Detections) -> tuple[Array, Sample]:
-        """Return the images [view, row, column, BGR], and the rest."""
-        config, on_ground = self._config, frame.grounded()
+        """Return a frame's images [view, row, column, BGR], and its sample."""
+        on_ground = frame.grounded()
         cameras = on_ground.present
-        spell = np.random.default_rng([self._seed, frame.stamp_ns // _SPELL])
-        if spell.random() < _ERRING_SHARE:
+        if self._has_pitch_errors(frame.stamp_ns):
             cameras = {camera: self._miscalibrated(view) for camera, view in cameras.items()}
-        views = self._framing.views(cameras, allow_untrained_rig=True)
-        images = view_images(views.values(), config)
-        geometry = RigGeometry(views.values(), config)
+        views = list(self._framing.views(cameras, allow_untrained_rig=True).values())
+        images = np.stack(view_images(views, self._config))
+
+        geometry = RigGeometry(views, self._config)
         base_from_frustum = geometry.base_from_frustum()
-        return np.stack(images), Sample(
-            frame.stamp_ns,
-            on_ground.odom_from_base,
-            geometry.descriptors(),
-            base_from_frustum,
-            np.array([view.source.base_from_camera[2, 3] for view in views.values()]),
-            np.array([*map(self._climbs, views.values(), base_from_frustum)], np.float32),
-            truth.seen_from("ground", frame.ground_from_base).array,
+        climbs = [
+            self._climbs(view, matrix)
+            for view, matrix in zip(views, base_from_frustum, strict=True)
+        ]
+        sample = Sample(
+            stamp_ns=frame.stamp_ns,
+            odom_from_base=on_ground.odom_from_base,
+            descriptors=geometry.descriptors(),
+            base_from_frustum=base_from_frustum,
+            eye_heights=np.array([view.source.base_from_camera[2, 3] for view in views]),
+            climbs=np.array(climbs, np.float32),
+            boxes=truth.seen_from("ground", frame.ground_from_base).array,
         )
+        return images, sample
+
+    def _has_pitch_errors(self, stamp_ns: int) -> bool:
+        """Tell whether the spell that holds this time is one with errors."""
+        spell = stamp_ns // _SPELL
+        return np.random.default_rng([self._seed, spell]).random() < _ERRING_SHARE
 
     def _miscalibrated(self, view: View) -> View:
-        scale = min(view.base_from_camera[2, 3] / _FULL_ERROR_HEIGHT, 1) ** 2
+        """Return the view with a random error in the pitch of its pose."""
+        height = view.base_from_camera[2, 3]
+        scale = min(height / _FULL_ERROR_HEIGHT, 1) ** 2
         error = scale * self._random.uniform(-_LARGEST_PITCH_ERROR, _LARGEST_PITCH_ERROR)
         return replace(view, base_from_camera=pitched_down(view.base_from_camera, error))
 
     def _climbs(self, view: NetworkView, base_from_frustum: Array) -> Array:
-        row, column = np.indices(self._config.feature_size[::-1])
+        """Return one view's row of `Sample.climbs`."""
+        columns, rows = self._config.feature_size
+        row, column = np.indices((rows, columns))
         features = np.stack([column, row, np.ones_like(row)])
         if not isinstance(view.cut, Reprojection):
             return np.tensordot(base_from_frustum[2, :3], features, 1)
+        # A stretch has changed the slopes of the rays, so the matrix does not give them.
         level_from_feature = view.cut.level_from_pixel @ input_from_feature(self._config)
         _, down, ahead = np.tensordot(level_from_feature, features, 1)
-        return -view.cut.stretch.true_slope(down / ahead) * ahead * view.depth_scale
+        true_slope = view.cut.stretch.true_slope(down / ahead)
+        return -true_slope * ahead * view.depth_scale

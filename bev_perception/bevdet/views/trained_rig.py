@@ -16,44 +16,63 @@ from bev_perception.ops.images.crop import Crop
 from bev_perception.sensors.frame import View
 from bev_perception.validation import Record
 
-_LOWEST, _HIGHEST = 0.75, 1.4
+_STRETCHED_HEIGHTS = 0.75, 1.4
 """The heights to which a stretched view carries a model, as multiples of that of its training."""
-_SPARE_SHARE, _SPARE_METRES = 0.05, 0.05
-"""How far a model that records its heights is carried beyond them, as by a load or by braking.
+_SPARE_SHARE = 0.05
+"""The share by which a model that records its heights is carried beyond them.
 
-Such a model has learned to find pitch errors from the horizon, which stretching moves.
+It allows for a load or for braking. It is small because such a model has learned to find pitch
+errors from the horizon, which stretching moves.
 """
-_COARSEST = 0.45
+_SPARE_METRES = 0.05
+"""The further metres by which such a model is carried beyond its heights."""
+_LEAST_FOCAL_SHARE = 0.45
 """The least focal length that a model reads untrained, as a share of that of its input."""
+_LEAST_HEIGHT = 0.01
+"""The height, in metres, that a trained camera on or under the ground is taken to have."""
+_PITCH_WEIGHT = 3
+"""The unlikeness of one radian of pitch, beside the logarithms of the other ratios."""
+_LEVEL_UP = 0, -1, 0
+"""The upward direction in the optical frame of an upright, level camera."""
 
 
 @dataclass(frozen=True)
 class TrainedCamera:
+    """A pinhole camera as the network saw it in training, in pixels of the network's input."""
+
     focal: tuple[PositiveFloat, PositiveFloat]
-    """In pixels of the network's input, as is the principal point."""
     principal_point: tuple[float, float]
     height: float
-    up: tuple[float, float, float] = (0, -1, 0)
-    """In the optical frame."""
+    """The height above the ground, in metres."""
+    up: tuple[float, float, float] = _LEVEL_UP
+    """The upward direction, in the optical frame."""
 
     def __post_init__(self) -> None:
         # A model that was trained without its base's height can name cameras on the ground.
-        object.__setattr__(self, "height", max(self.height, 0.01))
+        object.__setattr__(self, "height", max(self.height, _LEAST_HEIGHT))
 
     @classmethod
     def of(cls, view: View, crop: Crop) -> "TrainedCamera":
-        (fx, _, cx), (_, fy, cy), _ = (crop.input_from_image @ view.intrinsics).tolist()
-        x, y, z, height = view.base_from_camera[2].tolist()
-        return cls((fx, fy), (cx, cy), height, (x, y, z))
+        """Describe a real camera as the network sees it through a crop."""
+        intrinsics = crop.input_from_image @ view.intrinsics
+        (fx, _, cx), (_, fy, cy), _ = intrinsics.tolist()
+        up_x, up_y, up_z, height = view.base_from_camera[2].tolist()
+        return cls((fx, fy), (cx, cy), height, (up_x, up_y, up_z))
 
     @cached_property
     def intrinsics(self) -> Array:
-        (fx, fy), (cx, cy) = self.focal, self.principal_point
+        fx, fy = self.focal
+        cx, cy = self.principal_point
         return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
 
     @property
     def is_level(self) -> bool:
-        return self.up == (0, -1, 0)
+        return self.up == _LEVEL_UP
+
+    @property
+    def elevation(self) -> float:
+        """The angle of the optical axis above the horizon, in radians."""
+        return asin(np.clip(self.up[2], -1, 1))
 
     @cached_property
     def level_from_camera(self) -> Array:
@@ -61,33 +80,41 @@ class TrainedCamera:
         down = np.negative(self.up) / np.linalg.norm(self.up)
         right = np.cross(down, (0, 0, 1))
         right /= np.linalg.norm(right)
-        return np.array([right, down, np.cross(right, down)])
+        ahead = np.cross(right, down)
+        return np.array([right, down, ahead])
 
     @cached_property
     def level_from_pixel(self) -> Array:
+        """The 3x3 map from (column, row, 1) to a ray of that level camera."""
         return self.level_from_camera @ np.linalg.inv(self.intrinsics)
 
     def pixels_from(self, other: "TrainedCamera") -> float:
-        own, others = self.focal + self.principal_point, other.focal + other.principal_point
-        return max(abs(a - b) for a, b in zip(own, others, strict=True))
+        """Return the largest difference from the other's focal lengths and principal point."""
+        ours = *self.focal, *self.principal_point
+        theirs = *other.focal, *other.principal_point
+        return max(abs(a - b) for a, b in zip(ours, theirs, strict=True))
 
     def unlikeness(self, other: "TrainedCamera") -> float:
         """Sum the differences that cost a view its pixels. Roll costs few, so it does not count."""
-        pitches = [asin(np.clip(camera.up[2], -1, 1)) for camera in (self, other)]
-        focal_ratio, height_ratio = self.focal[0] / other.focal[0], self.height / other.height
-        return abs(log(focal_ratio)) + abs(log(height_ratio)) + 3 * abs(pitches[0] - pitches[1])
+        in_focal = abs(log(self.focal[0] / other.focal[0]))
+        in_height = abs(log(self.height / other.height))
+        in_pitch = abs(self.elevation - other.elevation)
+        return in_focal + in_height + _PITCH_WEIGHT * in_pitch
 
 
 class TrainedRig(Record):
+    """The cameras that a model knows, and the range of the real cameras of its training."""
+
     cameras: tuple[TrainedCamera, ...] = Field(min_length=1)
     tolerance: PositiveFloat = 1.0
-    """Pixels by which training's cameras differed from these, in calibration or by their tilt."""
+    """The pixels by which training's cameras differed from these, in calibration or by tilt."""
     heights: tuple[PositiveFloat, PositiveFloat] | None = None
     """The lowest and the highest real camera of training. None means those of `cameras`."""
     least_focal: PositiveFloat | None = None
     """The shortest focal length of training, in pixels of the real images."""
 
     def nearest(self, camera: TrainedCamera) -> TrainedCamera:
+        """Return the trained camera that is most like this one."""
         return min(self.cameras, key=camera.unlikeness)
 
     def tolerated_angle(self, trained: TrainedCamera) -> float:
@@ -95,11 +122,14 @@ class TrainedRig(Record):
         return self.tolerance / trained.focal[1]
 
     def learned_heights(self, trained: TrainedCamera) -> tuple[float, float]:
+        """Return the lowest and the highest real camera that training showed as this one."""
         return self.heights or (trained.height, trained.height)
 
     def served_heights(self, trained: TrainedCamera) -> tuple[float, float]:
+        """Return the least and the greatest height that a real camera may have."""
         if not self.heights:
-            return _LOWEST * trained.height, _HIGHEST * trained.height
+            least_ratio, greatest_ratio = _STRETCHED_HEIGHTS
+            return least_ratio * trained.height, greatest_ratio * trained.height
         lowest, highest = self.heights
         return (
             lowest * (1 - _SPARE_SHARE) - _SPARE_METRES,
@@ -108,10 +138,17 @@ class TrainedRig(Record):
 
     def served_focal(self, trained: TrainedCamera) -> float:
         """Return the least focal length that a real camera may have, in its own pixels."""
-        return min(_COARSEST * trained.focal[0], self.least_focal or np.inf)
+        untrained = _LEAST_FOCAL_SHARE * trained.focal[0]
+        if self.least_focal is None:
+            return untrained
+        return min(untrained, self.least_focal)
 
 
 NUSCENES_RIG = TrainedRig(
-    cameras=tuple(TrainedCamera((focal, focal), (360, 70), 1.54) for focal in (556, 353)),
+    cameras=(
+        TrainedCamera(focal=(556, 556), principal_point=(360, 70), height=1.54),
+        TrainedCamera(focal=(353, 353), principal_point=(360, 70), height=1.54),
+    ),
     tolerance=25,
 )
+"""The rig of the official checkpoints, which has a narrow and a wide kind of camera."""

@@ -7,15 +7,17 @@ from bev_perception.bevdet.detector import Detector
 from bev_perception.bevdet.pytorch.importing import load_network
 from bev_perception.bevdet.training import train as training
 from bev_perception.bevdet.training.batches import Batches
+from bev_perception.bevdet.training.learned_rig import config_to_learn, rig_to_learn
 from bev_perception.bevdet.training.losses import losses
 from bev_perception.bevdet.training.recipe import COMPACT, FIRST_TRAINING_SEED, Recipe
-from bev_perception.bevdet.training.recordings import config_to_learn, prepare
-from bev_perception.bevdet.training.rigs import rig_to_learn
+from bev_perception.bevdet.training.recordings import prepare
 from bev_perception.bevdet.views.framing import Framing
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
+from bev_perception.training import loop
+from bev_perception.training.trainer import Trainer
 from test import small_models
-from test.bevdet.views.test_framing import view
+from test.bevdet.cameras import view
 from test.simulated import simulated_bag
 
 
@@ -48,11 +50,12 @@ def test_every_loss_falls(bag, tmp_path, name):
     recipe = Recipe(bags=[bag], steps=40, clips=1)
     config = config_to_learn(recipe, small_models.CONFIGS[name])
     batches = Batches(prepare(recipe, config, tmp_path), config, "cpu")
-    trainer = training.Trainer(recipe, small_models.network(name), "cpu")
+    trainer = training.make_trainer(recipe, small_models.network(name), "cpu")
+    step_losses = training.make_step_losses(recipe, trainer.network, batches)
     batch = batches.draw(np.random.default_rng(99), 4)
     before = losses(trainer.network, batch)
     for _ in range(recipe.steps):
-        trainer.advance(batches)
+        trainer.advance(step_losses)
     after = losses(trainer.network, batch)
     assert [name for name in before if not after[name] < before[name]] == []
 
@@ -63,16 +66,16 @@ def test_an_interrupted_run_resumes_to_the_same_model(bag, small_model, tmp_path
         tmp_path / "new",
     )
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)  # GPU sums vary in order.
-    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
-    advance, taken = training.Trainer.advance, []
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    advance, taken = Trainer.advance, []
 
-    def interrupted_once(trainer, batches):
+    def interrupted_once(trainer, step_losses):
         taken.append(trainer.step)
         if taken == [0, 1, 2]:
             raise KeyboardInterrupt
-        return advance(trainer, batches)
+        return advance(trainer, step_losses)
 
-    monkeypatch.setattr(training.Trainer, "advance", interrupted_once)
+    monkeypatch.setattr(Trainer, "advance", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         training.train(recipe, target)
     assert [path.name for path in tmp_path.iterdir()] == ["new.checkpoint"]
@@ -88,9 +91,10 @@ def test_an_interrupted_run_resumes_to_the_same_model(bag, small_model, tmp_path
     [camera] = tuned.rig.cameras
     assert (camera.focal[0], camera.height) == pytest.approx((80 / np.tan(np.radians(47.5)), 1.8))
     batches = Batches(prepare(recipe, tuned, tmp_path), tuned, "cpu")
-    unbroken = training.Trainer(recipe, small_models.network(), "cpu")
+    unbroken = training.make_trainer(recipe, small_models.network(), "cpu")
+    step_losses = training.make_step_losses(recipe, unbroken.network, batches)
     for _ in range(recipe.steps):
-        advance(unbroken, batches)
+        advance(unbroken, step_losses)
     resumed = load_network(ModelFolder(target)).state_dict()
     torch.testing.assert_close(resumed, unbroken.network.state_dict(), rtol=1e-3, atol=1e-6)
 

@@ -7,23 +7,23 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from bev_perception.benchmark.stand_ins import base_from_camera
 from bev_perception.bevdet.config import OFFICIAL, read_config
 from bev_perception.bevdet.detector import Detector
 from bev_perception.bevdet.geometry import RigGeometry, input_from_feature
+from bev_perception.bevdet.training.learned_rig import rig_to_learn
 from bev_perception.bevdet.training.recipe import COMPACT
-from bev_perception.bevdet.training.rigs import rig_to_learn
 from bev_perception.bevdet.views.framing import Framing, network_views, view_images
 from bev_perception.bevdet.views.trained_rig import NUSCENES_RIG, TrainedCamera, TrainedRig
-from bev_perception.bevdet.views.view_plan import ViewPlan
+from bev_perception.bevdet.views.view_plan import plan_views
 from bev_perception.engines.model_folder import DEMO_MODEL, ModelFolder
 from bev_perception.errors import ImageError
 from bev_perception.ops.images.crop import Crop
 from bev_perception.sensors.cameras.camera import camera_from_info
 from bev_perception.sensors.cameras.lens import Lens
 from bev_perception.sensors.frame import View
-from bev_perception.sensors.image import CompressedImage, DistortedImage, RawImage
+from bev_perception.sensors.image import DistortedImage, RawImage
 from bev_perception.sensors.transforms import heading, inverse, moved, pitched_down
+from test.bevdet.cameras import view
 from test.drives import Drive, camera_info
 from test.mountings import any_calibration, any_mounting
 from test.ops.running import randoms
@@ -32,13 +32,6 @@ CONFIG = OFFICIAL["bevdet-r50-4d-depth"]
 TILTED_RIG = TrainedRig(cameras=(TrainedCamera((400, 410), (250, 70), 1.2, (0.05, -0.99, -0.1)),))
 CONFIGS = [CONFIG, COMPACT, COMPACT.model_copy(update={"rig": TILTED_RIG})]
 SIZE = 960, 720
-
-
-def view(size=(1600, 900), focal=1260, centre=(810, 480), height=1.5, pitch=0):
-    intrinsics = np.array([[focal, 0, centre[0]], [0, focal, centre[1]], [0, 0, 1]])
-    pose = pitched_down(base_from_camera(0, 6), np.radians(pitch))
-    pose[2, 3] = height
-    return View(CompressedImage(b"", size), intrinsics, pose)
 
 
 def any_view(random):
@@ -70,7 +63,7 @@ def lifted(framed, config, pixel, target):
 def test_a_point_lands_on_its_own_cell_for_any_lens_mounting_and_split(random):
     config = CONFIGS[random.integers(len(CONFIGS))]
     camera, pixels, project = any_view(random)
-    plan, pose = ViewPlan(camera, config), camera.base_from_camera
+    plan, pose = plan_views(camera, config), camera.base_from_camera
     # OpenCV cannot project what lies behind a fisheye's lens.
     bearing = heading(pose) + np.clip(
         0.85 * random.uniform(plan.field.right, plan.field.left), -1.3, 1.3
@@ -99,7 +92,7 @@ def test_a_point_lands_on_its_own_cell_for_any_lens_mounting_and_split(random):
 def test_the_ground_is_in_the_rows_where_the_trained_camera_saw_it(random):
     config, (camera, _, project) = CONFIGS[random.integers(len(CONFIGS))], any_view(random)
     framed = max(network_views({0: camera}, config), key=lambda v: v.cut.camera_from_level[2, 2])
-    trained = ViewPlan(camera, config).trained
+    trained = plan_views(camera, config).trained
     [matrix] = RigGeometry([framed], config).base_from_frustum()
     pixel = np.add(trained.principal_point, random.uniform((-50, 30), (50, 60)))
     ray = matrix[:3, :3] @ np.linalg.solve(input_from_feature(config), [*pixel, 1])
@@ -112,7 +105,7 @@ def test_the_ground_is_in_the_rows_where_the_trained_camera_saw_it(random):
 @given(randoms)
 def test_views_cover_the_field_and_read_only_the_rows_that_are_uploaded(random):
     config, (camera, _, _) = CONFIGS[random.integers(len(CONFIGS))], any_view(random)
-    plan = ViewPlan(camera, config)
+    plan = plan_views(camera, config)
     assert plan.share_in_use > 0.95
     assert len(plan.yaws) <= (plan.field.left - plan.field.right) / np.radians(64) + 1
     swayed = pitched_down(camera.base_from_camera, np.radians(random.choice([-0.99, 0, 0.99])))
@@ -142,7 +135,7 @@ def test_a_lens_that_would_leave_black_borders_is_reprojected(k1, plain):
     camera = view()
     lens = Lens(camera.image.size, tuple(camera.intrinsics.flat), (k1, *[0] * 13))
     camera = replace(camera, image=DistortedImage(camera.image, lens))
-    assert ViewPlan(camera, CONFIG).is_plain(camera) == plain
+    assert plan_views(camera, CONFIG).is_plain(camera) == plain
 
 
 def test_the_depth_network_is_told_of_a_camera_that_it_knows():
@@ -195,4 +188,4 @@ def test_a_model_whose_cameras_were_on_the_ground_is_refused_and_can_be_tuned():
     with pytest.raises(ImageError, match="fine-tune"):
         Framing(config, 1).views({0: view()})
     tuned = config.model_copy(update={"rig": rig_to_learn([view()], config)})
-    assert ViewPlan(view(), tuned).trained.height == 1.5
+    assert plan_views(view(), tuned).trained.height == 1.5
