@@ -9,7 +9,7 @@ from bev_perception.bevdet.pytorch import importing as bevdet_import
 from bev_perception.instances.bench.cases import seeded_instances
 from bev_perception.instances.config import InstanceConfig
 from bev_perception.instances.pytorch import importing as instances_import
-from bev_perception.pvn3d.bench.table_scene import box_object
+from bev_perception.pvn3d.bench.table_scene import seeded_box
 from bev_perception.pvn3d.config import Level, Pvn3dConfig
 from bev_perception.pvn3d.pytorch import importing as pvn3d_import
 from bev_perception.pvn3d.pytorch.pvn3d import Pvn3d
@@ -40,7 +40,7 @@ CONFIGS = {
 }
 SIZE = 320, 180
 
-OBJECTS = [box_object(index, symmetric=index == 3) for index in (1, 2, 3)]
+OBJECTS = [seeded_box(index, symmetric=index == 3) for index in (1, 2, 3)]
 _POSE_SHARED = {
     "input_size": (160, 120),
     "points": 3000,

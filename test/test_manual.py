@@ -90,7 +90,7 @@ def options(command):
 def launch_arguments(file):
     """Read a launch file's arguments from its source, since importing it needs ROS."""
     for node in ast.walk(ast.parse((ROOT / "launch" / file).read_text("utf-8"))):
-        if isinstance(node, ast.Call) and ast.unparse(node.func) == "description":
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "launch_description":
             return {keyword.arg for keyword in node.keywords}
     raise AssertionError(f"{file} declares no arguments")
 

@@ -10,13 +10,13 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 REPORT = """
-from bev_perception.compute.compiler import PLUGINS, compile_kernels
+from bev_perception.compute.compiler import KERNEL_FOLDER, compile_kernels
 from bev_perception.ros.dds import CONFIG
 from bev_perception.bevdet.detector import Detector
 from bev_perception.messages.typestore import typestore
 Detector.load("demo", 1, "onnxruntime"), typestore()
 compile_kernels("decode", {}, "sm_87")
-print(PLUGINS, (CONFIG / "fastdds.xml").is_file())
+print(KERNEL_FOLDER, (CONFIG / "fastdds.xml").is_file())
 """
 COLCON = "-m", "colcon", "build", "--merge-install", "--base-paths", "source"
 PIP = "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--ignore-installed"

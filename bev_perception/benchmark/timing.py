@@ -65,7 +65,7 @@ def baseline_device(engine: Engine) -> str:
     return "cuda" if engine.gpu and torch.cuda.is_available() else "cpu"
 
 
-def with_baseline(case: Case, name: str, ms: Sequence[float], agreement: float) -> None:
+def add_baseline(case: Case, name: str, ms: Sequence[float], agreement: float) -> None:
     """Add a baseline to a case's `baselines`, and make the quickest of them its `baseline`."""
     entry = {"baseline": name, "baseline_ms": float(np.median(ms)), "agreement": agreement}
     baselines = case.setdefault("baselines", [])

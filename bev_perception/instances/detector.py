@@ -57,7 +57,7 @@ class InstanceDetector:
         # No image's size is known yet, so the stages are checked at their nominal sizes.
         for name in model.metadata.stages:
             check_stage(self._new_program(), engine, model.stage(name))
-        self.built = lru_cache(max(_SHAPES_KEPT, cameras + 1))(self._build)
+        self.programs_for = lru_cache(max(_SHAPES_KEPT, cameras + 1))(self._build)
         """`_build` with a cache. Only the first call for a size of image and of batch is slow."""
 
     def detect(
@@ -85,7 +85,7 @@ class InstanceDetector:
     ) -> list[Instances]:
         """Detect in one run of this batch size. The images must fit into it, and be of one size."""
         size = images[0].size
-        preprocess, network = self.built(size, batch)
+        preprocess, network = self.programs_for(size, batch)
         crop = self.config.crop(size)
         cuts = {place: (image, crop) for place, image in enumerate(images)}
         preprocess.load(preprocess.upload(cuts))

@@ -34,7 +34,7 @@ class InstancePipeline(Pipeline[InstanceSettings, CameraImage, InstanceResult]):
 
     def build_for(self, image_size: tuple[int, int]) -> None:
         for batch in {1, self.detector.batch}:
-            self.detector.built(image_size, batch)
+            self.detector.programs_for(image_size, batch)
 
 
 class _InstanceWork(Work[InstanceResult]):

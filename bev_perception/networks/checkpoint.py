@@ -69,7 +69,7 @@ def _class_names(content: Mapping[str, Any]) -> list[str]:
     return []
 
 
-def fitted(
+def load_fitting_network(
     checkpoint: Path, tensors: Mapping[str, Tensor], makers: Mapping[str, Callable[[], AnyNetwork]]
 ) -> tuple[str, AnyNetwork]:
     """Find the network that has these keys and shapes, and load the tensors into it.
@@ -93,7 +93,7 @@ def fitted(
     return closest, network.eval()
 
 
-def with_stored_weights(network: AnyNetwork, model: ModelFolder) -> AnyNetwork:
+def load_stored_weights(network: AnyNetwork, model: ModelFolder) -> AnyNetwork:
     """Load a model folder's weights into the network, and return it in evaluation mode."""
     file = model.path / WEIGHTS_FILE
     try:

@@ -5,7 +5,7 @@ import numpy as np
 from bev_perception.arrays import Array
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.pvn3d.surfaces import read_surfaces
-from bev_perception.results.poses.meshes import point_cloud, registration, with_normals
+from bev_perception.results.poses.meshes import cloud_with_normals, point_cloud, registration
 from bev_perception.results.poses.poses import Pose
 from bev_perception.sensors.transforms import inverse, moved
 
@@ -19,7 +19,9 @@ class Refiner:
     """Point-to-plane ICP against the surfaces in a model folder."""
 
     def __init__(self, model: ModelFolder) -> None:
-        self._surfaces = {name: with_normals(xyz) for name, xyz in read_surfaces(model).items()}
+        self._surfaces = {
+            name: cloud_with_normals(xyz) for name, xyz in read_surfaces(model).items()
+        }
 
     def __call__(self, pose: Pose, points: Array) -> Pose:
         """Return the pose that fits the points best. They are in the frame of the given pose."""

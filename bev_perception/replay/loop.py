@@ -9,7 +9,7 @@ from typing import Any, Generic
 from bev_perception.engines.settings import ModelSettings
 from bev_perception.recordings.faults import final_problems, refuse_misconfigured
 from bev_perception.recordings.recording import Recording, Truth
-from bev_perception.replay.producer import in_a_process
+from bev_perception.replay.producer import produce_in_a_process
 from bev_perception.replay.reading import Batch, read_batches
 from bev_perception.replay.schedule import run_interleaved, run_on_threads
 from bev_perception.results.outputs import AnyResult
@@ -53,7 +53,7 @@ class Replay(Generic[AnyResult]):
     def __iter__(self) -> Generator[tuple[AnyResult, Any], None, None]:
         recording = self._recording
         logger.info("Cameras: %s", ", ".join(camera.image for camera in recording.cameras))
-        with in_a_process(partial(read_batches, recording, self._truth)) as batches:
+        with produce_in_a_process(partial(read_batches, recording, self._truth)) as batches:
             self._require_a_frame()
             pipeline = self._load(len(recording.cameras))
             pipeline.start(recording.cameras, self._ledger)

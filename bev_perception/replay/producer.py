@@ -40,7 +40,7 @@ _idle_producers: list["_Producer"] = []
 
 
 @contextmanager
-def in_a_process(make_items: Callable[[], Iterable[Item]]) -> Iterator[Iterator[Item]]:
+def produce_in_a_process(make_items: Callable[[], Iterable[Item]]) -> Iterator[Iterator[Item]]:
     """Call a picklable function in another process at once, and yield an iterator of its items."""
     producer = _idle_producers.pop() if _idle_producers else _Producer()
     if not producer.is_alive():

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from bev_perception.compute.compiler import PLUGINS, compile_kernels
+from bev_perception.compute.compiler import KERNEL_FOLDER, compile_kernels
 from bev_perception.sensors.image import CONVERSIONS
 
 LARGEST = {
@@ -30,7 +30,7 @@ LARGEST = {
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_87", "sm_90", "sm_120"])
-@pytest.mark.parametrize("name", sorted(path.stem for path in PLUGINS.glob("*.cu")))
+@pytest.mark.parametrize("name", sorted(path.stem for path in KERNEL_FOLDER.glob("*.cu")))
 def test_every_plugin_compiles_without_a_gpu(name, architecture):
     code = compile_kernels(name, LARGEST.get(name, {}), architecture)
     assert bytes(code.code).startswith(b"\x7fELF")
@@ -44,8 +44,8 @@ def test_every_plugin_compiles_with_the_nvrtc_of_cuda_13_0():
 import ctypes
 ctypes.CDLL({str(libraries / "libnvrtc-builtins.so.13.0")!r})
 ctypes.CDLL({str(libraries / "libnvrtc.so.13")!r})
-from bev_perception.compute.compiler import PLUGINS, compile_kernels, nvrtc
-for file in PLUGINS.glob("*.cu"):
+from bev_perception.compute.compiler import KERNEL_FOLDER, compile_kernels, nvrtc
+for file in KERNEL_FOLDER.glob("*.cu"):
     compile_kernels(file.stem, {LARGEST}.get(file.stem, dict()), "sm_90")
 print(nvrtc.nvrtcVersion()[1:])
 """
@@ -54,4 +54,4 @@ print(nvrtc.nvrtcVersion()[1:])
 
 def test_the_kernel_numbers_the_colour_layouts_as_the_host_does():
     layouts = ", ".join(CONVERSIONS).upper()
-    assert f"enum Layout {{ {layouts} }}" in (PLUGINS / "colour.cuh").read_text()
+    assert f"enum Layout {{ {layouts} }}" in (KERNEL_FOLDER / "colour.cuh").read_text()

@@ -9,7 +9,7 @@ from onnx import helper
 
 from bev_perception.benchmark.stand_ins import made_frame, texture
 from bev_perception.bevdet.detector import Detector
-from bev_perception.compute.compiler import PLUGINS
+from bev_perception.compute.compiler import KERNEL_FOLDER
 from bev_perception.compute.contract import recorded_calls
 from bev_perception.compute.program import Program
 from bev_perception.deployment.operators import (
@@ -99,7 +99,7 @@ def test_every_kernel_file_belongs_to_a_plugin_or_takes_bytes():
         "undistort",
         "reproject",
     } | of_torch_engine
-    assert {file.stem for file in PLUGINS.glob("*.cu")} - used == others
+    assert {file.stem for file in KERNEL_FOLDER.glob("*.cu")} - used == others
 
 
 def test_registering_twice_is_harmless_and_a_missing_plugin_is_named():

@@ -102,7 +102,7 @@ def test_floats_are_converted(load):
 def test_solov2_equals_plain_pytorch(load, decay, size):
     detector = load("solov2", matrix_nms=decay, keep_masks=True)
     [found] = detector.detect([RawImage(texture(size, 1))], 0.05)
-    bgr = Program.read(detector.built(size, 1)[1].tensors["images"])
+    bgr = Program.read(detector.programs_for(size, 1)[1].tensors["images"])
     baseline = SoloBaseline(small_models.network("solov2"), "cpu", False, decay == "linear")
     inputs, cropped = (
         torch.tensor(bgr).flip(3).permute(0, 3, 1, 2),

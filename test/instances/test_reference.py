@@ -37,7 +37,7 @@ def test_maps_and_masks(case, engine, seeded_model, precision):
     )
     [found] = detector.detect([image], 0.05)
 
-    buffers = detector.built(image.size, 1)[1].tensors
+    buffers = detector.programs_for(image.size, 1)[1].tensors
     maps = {name: Program.read(each)[0].transpose(2, 0, 1) for name, each in buffers.items()}
     actual = {
         "input": maps["images"][::-1, ::8, ::8],

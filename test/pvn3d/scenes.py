@@ -7,7 +7,7 @@ import numpy as np
 
 from bev_perception.messages.sensors import camera_info, compressed_image
 from bev_perception.messages.typestore import blank
-from bev_perception.pvn3d.bench.table_scene import ToldEstimator, points_of, standing
+from bev_perception.pvn3d.bench.table_scene import ToldEstimator, cloud_of, standing
 from bev_perception.sensors.stamps import stamped
 from bev_perception.sensors.transforms import moved
 from test.small_models import OBJECTS
@@ -86,7 +86,7 @@ def camera_messages(frame, stamp_ns, kind):
     """Topics and messages: a cloud, or colour with raw or compressed depth."""
     rgb, depth = frame.colour.pixels, frame.depth.values
     if kind == "cloud":
-        return [("/camera/points", cloud_message(points_of(frame), rgb, stamp_ns))]
+        return [("/camera/points", cloud_message(cloud_of(frame), rgb, stamp_ns))]
     info = camera_info(stamp_ns, "camera", frame.colour.size, frame.intrinsics)
     colour = [("/rgb/camera_info", info), ("/rgb/image", image_message(rgb, "rgb8", stamp_ns))]
     if kind == "raw":

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bev_perception.errors import PerceptionError
-from bev_perception.replay.producer import in_a_process
+from bev_perception.replay.producer import produce_in_a_process
 
 
 def arrays():
@@ -37,7 +37,7 @@ def items_beyond_the_room():
 
 
 def test_items_and_then_the_error_arrive_in_order():
-    with in_a_process(arrays_and_then_an_error) as stream:
+    with produce_in_a_process(arrays_and_then_an_error) as stream:
         for array in arrays():
             np.testing.assert_array_equal(next(stream), [array, array + 1])
         with pytest.raises(PerceptionError, match="the cause"):
@@ -46,20 +46,20 @@ def test_items_and_then_the_error_arrive_in_order():
 
 @given(st.lists(st.none() | st.binary(), max_size=12))
 def test_streams_of_any_length_follow_each_other(items):
-    with in_a_process(partial(list, items)) as stream:
+    with produce_in_a_process(partial(list, items)) as stream:
         assert list(stream) == items
 
 
 def test_a_process_is_kept_only_if_its_stream_has_finished():
-    with in_a_process(partial(process_ids, 1)) as stream:
+    with produce_in_a_process(partial(process_ids, 1)) as stream:
         [first] = stream
-    with in_a_process(process_ids) as stream:
+    with produce_in_a_process(process_ids) as stream:
         assert next(stream) == first != os.getpid()
     assert not psutil.pid_exists(first)
 
 
 def test_a_death_is_an_error_only_during_a_stream():
-    with in_a_process(partial(process_ids, 1)) as stream:
+    with produce_in_a_process(partial(process_ids, 1)) as stream:
         [idle] = stream
     os.kill(idle, signal.SIGKILL)
     while (
@@ -67,7 +67,7 @@ def test_a_death_is_an_error_only_during_a_stream():
         or psutil.Process(idle).num_threads() > 1
     ):
         time.sleep(0.01)
-    with in_a_process(process_ids) as stream:
+    with produce_in_a_process(process_ids) as stream:
         os.kill(next(stream), signal.SIGKILL)
         with pytest.raises(PerceptionError, match="killed"):
             list(stream)
@@ -76,7 +76,7 @@ def test_a_death_is_an_error_only_during_a_stream():
 def test_a_full_temporary_folder_is_named():
     message = f"{tempfile.gettempdir()}: TMPDIR needs room"
     with (
-        in_a_process(items_beyond_the_room) as stream,
+        produce_in_a_process(items_beyond_the_room) as stream,
         pytest.raises(PerceptionError, match=message),
     ):
         next(stream)

@@ -15,7 +15,7 @@ from bev_perception.ros.parameter_file import read_parameters
 from bev_perception.sensors.stamps import SECOND, stamp_ns
 from test.command import bev_perception
 from test.drives import Drive
-from test.pvn3d.scenes import Oracle, assert_found, camera_messages, cloud_message, points_of
+from test.pvn3d.scenes import Oracle, assert_found, camera_messages, cloud_message, cloud_of
 from test.small_models import OBJECTS
 
 pytest.importorskip("rclpy")
@@ -52,7 +52,7 @@ def test_known_poses_from_a_cloud(start_node, small_model, engine):
         assert (cube.pose, cube.scale) == (detection.bbox.center, detection.bbox.size)
         assert (link.child_frame_id, [own.x, own.y, own.z]) == (f"arm/{pose.id}", pose.position)
 
-    xyz, rgb, topic = points_of(FRAME), FRAME.colour.pixels, "/camera/points"
+    xyz, rgb, topic = cloud_of(FRAME), FRAME.colour.pixels, "/camera/points"
     assert not answer(
         node, heard, [(topic, cloud_message(xyz * np.nan, rgb, 2 * SECOND))]
     ).detections

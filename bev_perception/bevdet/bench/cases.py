@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from bev_perception.benchmark.compiling import can_compile
-from bev_perception.benchmark.timing import baseline_device, timed, with_baseline
+from bev_perception.benchmark.timing import add_baseline, baseline_device, timed
 from bev_perception.bevdet.bench.agreement import recovered
 from bev_perception.bevdet.bench.baseline import Baseline
 from bev_perception.bevdet.bench.compiled import CompiledBaseline
@@ -82,4 +82,4 @@ def _time_baseline(baseline: Baseline, trial: Trial, interval: float, seconds: f
     run = partial(baseline.run, score_threshold=trial.threshold)
     boxes, ms = timed(run, endless(trial.frames, interval), len(trial.frames), seconds)
     agreement = min(map(recovered, boxes, trial.boxes))
-    with_baseline(trial.case, baseline.name, ms, agreement)
+    add_baseline(trial.case, baseline.name, ms, agreement)

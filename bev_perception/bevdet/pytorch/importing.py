@@ -9,19 +9,19 @@ from torch import Tensor
 from bev_perception.bevdet.config import FAMILY, OFFICIAL, read_config
 from bev_perception.bevdet.pytorch.bevdet import BevDet
 from bev_perception.engines.model_folder import ModelFolder, Port
-from bev_perception.networks.checkpoint import fitted, with_stored_weights
+from bev_perception.networks.checkpoint import load_fitting_network, load_stored_weights
 from bev_perception.networks.export import NOISE, StageExport, new_model
 
 
 def load_official(checkpoint: Path, tensors: Mapping[str, Tensor]) -> tuple[str, BevDet]:
     """Return the name of the official configuration that a checkpoint fits, and its network."""
     makers = {name: partial(BevDet, config) for name, config in OFFICIAL.items()}
-    return fitted(checkpoint, tensors, makers)
+    return load_fitting_network(checkpoint, tensors, makers)
 
 
 def load_network(model: ModelFolder) -> BevDet:
     """Return the PyTorch network of a model folder, with its weights."""
-    return with_stored_weights(BevDet(read_config(model)), model)
+    return load_stored_weights(BevDet(read_config(model)), model)
 
 
 def write_model(network: BevDet, name: str, target: Path) -> None:

@@ -9,7 +9,7 @@ from bev_perception.bevdet.views.rig_fit import UnfitError, require_usable
 from bev_perception.bevdet.views.view_plan import ViewPlan, plan_views
 from bev_perception.errors import ImageError, InputError
 from bev_perception.ops.images.crop import Crop
-from bev_perception.ops.images.preprocess import by_image, cut_bgr
+from bev_perception.ops.images.preprocess import cut_bgr, places_by_image
 from bev_perception.ops.images.reprojection import Reprojection
 from bev_perception.sensors.frame import View
 
@@ -83,7 +83,7 @@ def view_images(views: Iterable[NetworkView], config: BevDetConfig) -> list[Arra
     """Return each view's bytes [row, column, BGR], made on the CPU."""
     cuts = {index: (view.source.image, view.cut) for index, view in enumerate(views)}
     images = []
-    for indices in by_image(cuts).values():
+    for indices in places_by_image(cuts).values():
         cuts_of_image = [cuts[index] for index in indices]
         images += cut_bgr(cuts_of_image, config.bgr_mean)
     return images

@@ -17,11 +17,11 @@ from bev_perception.benchmark.compiling import can_compile
 from bev_perception.benchmark.scenes import instance_scene
 from bev_perception.benchmark.stand_ins import seeded, texture
 from bev_perception.benchmark.timing import (
+    add_baseline,
     baseline_device,
     figures,
     gpu_memory,
     timed,
-    with_baseline,
 )
 from bev_perception.engines.engine import Engine
 from bev_perception.engines.model_folder import ModelFolder
@@ -36,7 +36,7 @@ from bev_perception.instances.pytorch.faster_rcnn import FasterRcnn
 from bev_perception.instances.pytorch.importing import network_of, write_model
 from bev_perception.instances.pytorch.solov2 import SoloV2
 from bev_perception.instances.settings import InstanceSettings
-from bev_perception.networks.checkpoint import with_stored_weights
+from bev_perception.networks.checkpoint import load_stored_weights
 from bev_perception.ops.regions.mask_candidates import LEAST_SCORE
 from bev_perception.recordings.images import ImageRecording
 from bev_perception.results.instances.instances import Instances
@@ -112,14 +112,14 @@ def benchmark(folder: ModelFolder, request: BenchRequest) -> tuple[Engine, list[
         results.append(instances)
     cases[0]["scene"] = instance_scene([RawImage(rgb) for rgb in rigs[0]], _THRESHOLD)
 
-    network = with_stored_weights(network_of(config), folder)
+    network = load_stored_weights(network_of(config), folder)
     device = baseline_device(detector.engine)
     warm_ups = 3 if device == "cuda" else 2
     for name, baseline in _each_baseline(network, device):
         run = partial(baseline, threshold=_THRESHOLD)
         for case, images, ours in zip(cases, rigs, results, strict=True):
             [theirs, *_], ms = timed(run, repeat(images), warm_ups, request.seconds)
-            with_baseline(case, name, ms, min(map(recovered_in_2d, theirs, ours)))
+            add_baseline(case, name, ms, min(map(recovered_in_2d, theirs, ours)))
     return detector.engine, cases
 
 
@@ -137,7 +137,7 @@ def _time_detector(
     case |= gpu_memory(detector.engine)
     case["instances"] = [len(instances) for instances in results]
     if cameras in (1, detector.batch):  # Only then are the images exactly one batch.
-        _, network = detector.built((width, height), cameras)
+        _, network = detector.programs_for((width, height), cameras)
         case["stages_ms"] = breakdown(network.programs)
     return case, results
 

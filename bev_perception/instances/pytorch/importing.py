@@ -13,7 +13,7 @@ from bev_perception.instances import coco
 from bev_perception.instances.config import CANDIDATES, FAMILY, GRIDS, STRIDES, InstanceConfig
 from bev_perception.instances.pytorch.faster_rcnn import FasterRcnn, FeaturesStage, RegionsStage
 from bev_perception.instances.pytorch.solov2 import PADDED_COORDINATES, DynamicConvolution, SoloV2
-from bev_perception.networks.checkpoint import fitted
+from bev_perception.networks.checkpoint import load_fitting_network
 from bev_perception.networks.export import NOISE, StageExport, new_model
 from bev_perception.ops.regions.roi_align import BINS
 from bev_perception.seam.requests import ImportRequest
@@ -80,7 +80,9 @@ def load_instances(
         )
     values["classes"] = names or default_names
     config = validated(InstanceConfig, values | options, checkpoint)
-    _, network = fitted(checkpoint, state, {config.architecture: lambda: network_of(config)})
+    _, network = load_fitting_network(
+        checkpoint, state, {config.architecture: lambda: network_of(config)}
+    )
     return network
 
 
@@ -116,14 +118,14 @@ def _solov2_values(state: Mapping[str, Tensor]) -> dict[str, object]:
 
 
 def _length(state: Mapping[str, Tensor], key: str, default: int) -> int:
-    """Return a tensor's length. If it has none, `fitted` will name the fault."""
+    """Return a tensor's length. If it has none, `load_fitting_network` will name the fault."""
     if key in state and state[key].ndim > 0:
         return len(state[key])
     return default
 
 
 def _count_layers(state: Mapping[str, Tensor], pattern: str) -> int:
-    """Return the number of keys that match, but at least 1, so that `fitted` names missing ones."""
+    """Count the keys that match, but give at least 1, so that loading names missing ones."""
     matches = [key for key in state if re.search(pattern, key)]
     return max(len(matches), 1)
 

@@ -53,7 +53,7 @@ def cropped_bgr(image: Image, crop: Crop) -> Array:
     return np.asarray(resized.crop(window))
 
 
-def by_image(cuts: Cuts) -> dict[int, list[int]]:
+def places_by_image(cuts: Cuts) -> dict[int, list[int]]:
     """Group the successive places that one upload of an image serves, under the first of them."""
     groups: dict[int, list[int]] = {}
     first_place = None
@@ -74,7 +74,7 @@ def _share_an_upload(cuts: Cuts, place: int, other_place: int) -> bool:
 
 
 def cut_bgr(cuts: Sequence[tuple[Image, Crop | Reprojection]], mean: Triple) -> list[Array]:
-    """Return the BGR bytes of each cut in one group of `by_image`, whose image is decoded once."""
+    """Return the BGR bytes of each cut of one image, which is decoded only once."""
     image, first_cut = cuts[0]
     if isinstance(first_cut, Crop):
         return [cropped_bgr(image, first_cut)]
@@ -196,7 +196,7 @@ class Preprocess:
                     views = cut_bgr([cuts[place] for place in places], self._mean)
                     batch[places] = _normalised(views, self._mean, self._std)
 
-        groups = by_image(cuts)
+        groups = places_by_image(cuts)
         list(self._threads.map(fill, groups.values()))  # The list waits, and raises any error.
         return batch
 
@@ -210,7 +210,7 @@ class Preprocess:
         if upload_buffer not in self._upload_buffers:
             self._upload_buffers[upload_buffer] = self._upload_buffers[0].new_stream()
         uploader = self._upload_buffers[upload_buffer]
-        groups = by_image(cuts)
+        groups = places_by_image(cuts)
         image_fields = uploader.upload({first_place: cuts[first_place] for first_place in groups})
 
         places = self.output.shape[0]

@@ -20,17 +20,17 @@ from bev_perception.benchmark.compiling import can_compile
 from bev_perception.benchmark.scenes import pose_scene
 from bev_perception.benchmark.stand_ins import seeded
 from bev_perception.benchmark.timing import (
+    add_baseline,
     baseline_device,
     figures,
     gpu_memory,
     timed,
-    with_baseline,
 )
 from bev_perception.compute.program import Program
 from bev_perception.engines.engine import Engine
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
-from bev_perception.networks.checkpoint import with_stored_weights
+from bev_perception.networks.checkpoint import load_stored_weights
 from bev_perception.ops.points.farthest_points import farthest_points
 from bev_perception.pvn3d.bench import table_scene
 from bev_perception.pvn3d.bench.baseline import PoseBaseline
@@ -67,7 +67,7 @@ class _Run(NamedTuple):
 
 def write_seeded(target: Path) -> None:
     """Write a model of YCB-Video's size, with random weights and boxes for objects."""
-    objects = {index: table_scene.box_object(index) for index in range(1, _YCB_OBJECTS + 1)}
+    objects = {index: table_scene.seeded_box(index) for index in range(1, _YCB_OBJECTS + 1)}
     network = Pvn3d(Pvn3dConfig(variant="ycb", objects=objects))
     write_model(seeded(network), target)
 
@@ -103,7 +103,7 @@ def benchmark(folder: ModelFolder, request: BenchRequest) -> tuple[Engine, list[
         poses = {objects.index(pose.object) + 1: pose for pose in result.poses}
         runs.append(_Run(frame, xyz, logits, offsets, poses))
 
-    network = with_stored_weights(Pvn3d(read_config(folder)), folder)
+    network = load_stored_weights(Pvn3d(read_config(folder)), folder)
     labels = list(range(1, len(truth) + 1))
     gpu = engine.gpu if baseline_device(engine) == "cuda" else None
     stream = torch.cuda.ExternalStream(gpu.stream_handle) if gpu else None
@@ -131,7 +131,7 @@ def _inputs(
 
         # As in PCL, a point takes eight floats: xyz comes first, and the fifth holds BGR as bytes.
         cloud = np.zeros((height, width, 8), np.float32)
-        cloud[..., :3] = table_scene.points_of(frame)
+        cloud[..., :3] = table_scene.cloud_of(frame)
         colour_bytes = cloud[..., 4:5].view(np.uint8)
         colour_bytes[..., 2::-1] = frame.colour.decoded().pixels
         xyz = list(cloud.transpose(2, 0, 1)[:3])
@@ -174,7 +174,7 @@ def _add_baseline(
         and np.allclose(run.poses[label].frame_from_object, pose, atol=_POSE_TOLERANCE)
         for label, pose in zip(labels, baseline_poses, strict=True)
     ]
-    with_baseline(case, f"OpenCV, SciPy and {mode} PyTorch", ms, float(np.mean(agrees)))
+    add_baseline(case, f"OpenCV, SciPy and {mode} PyTorch", ms, float(np.mean(agrees)))
     case["baseline_after_preprocessing_ms"] = float(np.median(after_preprocessing_ms[warm_ups:]))
 
 
@@ -194,5 +194,5 @@ def _sampling_case(gpu: CudaStream, xyz: Array, samples: int, seconds: float) ->
     [their_indices], their_ms = timed(sample_in_one_block, repeat(points), 1, seconds / 3)
     agreement = float((our_indices == their_indices.numpy()).mean())
     case = figures(f"farthest points, {samples} of {len(xyz)}", ms)
-    with_baseline(case, "one block, global memory", their_ms, agreement)
+    add_baseline(case, "one block, global memory", their_ms, agreement)
     return case

@@ -43,7 +43,7 @@ _VOTE_NOISE = 0.005
 """The standard deviation of the other votes, in metres."""
 
 
-def box_object(index: int, *, symmetric: bool = False) -> RigidObject:
+def seeded_box(index: int, *, symmetric: bool = False) -> RigidObject:
     """Return a box whose size the index seeds. Its origin is the middle of its bottom face."""
     size = np.random.default_rng(index).uniform(_SMALLEST_BOX, _LARGEST_BOX)
     centre = 0, 0, size[2] / 2
@@ -92,7 +92,7 @@ def rendered(poses: Sequence[Pose], size: tuple[int, int], seed: int = 0) -> Rgb
     return RgbdFrame(0, "camera", RawImage(colour), RawDepth(millimetres, MILLIMETRES), intrinsics)
 
 
-def points_of(frame: RgbdFrame) -> Array:
+def cloud_of(frame: RgbdFrame) -> Array:
     """Return a frame's cloud as [row, column, xyz], with NaN where there is no depth."""
     values, units_per_metre = frame.depth.decoded()
     depth = np.where(values > 0, values / units_per_metre, np.nan)

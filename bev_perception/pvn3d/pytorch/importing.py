@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from bev_perception.arrays import Array
 from bev_perception.engines.model_folder import Port
 from bev_perception.errors import PerceptionError
-from bev_perception.networks.checkpoint import fitted
+from bev_perception.networks.checkpoint import load_fitting_network
 from bev_perception.networks.export import NOISE, StageExport, new_model
 from bev_perception.pvn3d.config import BALL_NEIGHBOURS, FAMILY, Pvn3dConfig
 from bev_perception.pvn3d.pytorch.pvn3d import UNUSED, Pvn3d
@@ -79,7 +79,7 @@ def load_pvn3d(
     variant = "linemod" if count == 1 else "ycb"
     config = validated(Pvn3dConfig, {"variant": variant, "objects": objects, **options}, "options")
     used = {key: value for key, value in tensors.items() if not key.startswith(UNUSED)}
-    _, network = fitted(checkpoint, used, {"PVN3D": lambda: Pvn3d(config)})
+    _, network = load_fitting_network(checkpoint, used, {"PVN3D": lambda: Pvn3d(config)})
     return network
 
 

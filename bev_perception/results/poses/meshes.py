@@ -38,7 +38,7 @@ def point_cloud(points: Array) -> Any:
     return open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points.astype(float)))
 
 
-def with_normals(points: Array) -> Any:
+def cloud_with_normals(points: Array) -> Any:
     """Return points [point, xyz] as an Open3D cloud, with normals from their neighbours."""
     cloud = point_cloud(points)
     cloud.estimate_normals(open3d.geometry.KDTreeSearchParamKNN(_NORMAL_NEIGHBOURS))

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist, pdist
 
 from bev_perception.errors import PerceptionError
 from bev_perception.networks.checkpoint import read_tensors
-from bev_perception.pvn3d.bench.table_scene import box_object
+from bev_perception.pvn3d.bench.table_scene import seeded_box
 from bev_perception.pvn3d.config import Pvn3dConfig
 from bev_perception.pvn3d.pytorch.importing import load_pvn3d
 from bev_perception.pvn3d.pytorch.pvn3d import Pvn3d
@@ -17,7 +17,7 @@ from bev_perception.results.poses.objects import read_objects
 from test.command import bev_perception
 from test.small_models import box_surface
 
-OBJECTS = {id: box_object(id) for id in (2, 5, 11)}
+OBJECTS = {id: seeded_box(id) for id in (2, 5, 11)}
 DESCRIBED = {str(id): each.model_dump() for id, each in reversed(OBJECTS.items())}
 
 

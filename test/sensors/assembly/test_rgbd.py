@@ -22,7 +22,7 @@ from test.pvn3d.scenes import PCL, cloud_message, compressed_depth, image_messag
 from test.small_models import OBJECTS
 
 FRAME = rendered(standing(OBJECTS), (96, 64))
-XYZ, RGB, MILLIMETRES = scenes.points_of(FRAME), FRAME.colour.pixels, FRAME.depth.values
+XYZ, RGB, MILLIMETRES = scenes.cloud_of(FRAME), FRAME.colour.pixels, FRAME.depth.values
 KNOWN = MILLIMETRES > 0
 
 
