@@ -1,5 +1,7 @@
 """The operator that stacks saved BEV features as seen from the current pose, and their saving."""
 
+from __future__ import annotations
+
 from itertools import product
 from math import ceil, gcd, prod
 

@@ -1,5 +1,7 @@
 """Takes a uniform sample of an image's valid pixels."""
 
+from __future__ import annotations
+
 from math import ceil
 
 import numpy as np
