@@ -31,6 +31,8 @@ _PLACES = "front_left", "front", "front_right", "back_left", "back", "back_right
 
 
 class BevDetFamily(Family[BevDetSettings, Frame, BoxResult]):
+    """The family that turns the frames of a rig into 3D boxes."""
+
     name = FAMILY
     node_name = "bevdet4d"
     settings_type = BevDetSettings

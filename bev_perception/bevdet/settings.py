@@ -9,6 +9,8 @@ SCORE_THRESHOLD = 0.3
 
 
 class BevDetSettings(RigSettings, ModelSettings):
+    """All parameters of the BEVDet4D node."""
+
     score_threshold: float = Field(
         default=SCORE_THRESHOLD, ge=0, le=1, description="Boxes must score above this."
     )

@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 from bev_perception.arrays import Array
 
-WIDTH, HEIGHT = 400, 240
+WIDTH = 400
+HEIGHT = 240
 Tick = tuple[float, str]
 """A place on an axis, and its text."""
 
 
 class Line(NamedTuple):
+    """One named line of a chart. Its colour is as CSS writes it."""
+
     name: str
     colour: str
     x: Array

@@ -21,6 +21,8 @@ from bev_perception.sensors.topics import CameraTopics
 
 
 class InstancesFamily(Family[InstanceSettings, CameraImage, InstanceResult]):
+    """The family that turns single images into 2D instances."""
+
     name = FAMILY
     node_name = "instances"
     settings_type = InstanceSettings

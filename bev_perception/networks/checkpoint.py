@@ -19,12 +19,6 @@ _STATE_KEYS = ("state_dict", "model_state", "model")
 """The keys under which a checkpoint may keep its tensors, if they are not at its top level."""
 
 
-def read_tensors(path: Path) -> dict[str, Tensor]:
-    """Return a checkpoint's tensors by name."""
-    tensors, _ = read_checkpoint(path)
-    return tensors
-
-
 def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], list[str]]:
     """Return a checkpoint's tensors, and the names of its classes if mmdet has stored them."""
     if not path.is_file():

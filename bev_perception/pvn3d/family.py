@@ -37,6 +37,8 @@ _DEFAULT_CLOUD = CameraTopics("/camera/points", "", Content.CLOUD)
 
 
 class Pvn3dFamily(Family[PoseSettings, RgbdFrame, PoseResult]):
+    """The family that turns RGB-D frames into poses."""
+
     name = FAMILY
     node_name = "pvn3d"
     settings_type = PoseSettings

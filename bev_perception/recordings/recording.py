@@ -19,7 +19,7 @@ class Truth(Protocol[AnyFrame]):
 
 
 class Recording(ABC, Generic[AnyFrame]):
-    """Iterate once for the frames, and enter in the ledger what becomes of each.
+    """The frames of a bag or a data set. Iterate once, and enter in the ledger what each becomes.
 
     Until then it can be pickled, so that another process can read it.
     """

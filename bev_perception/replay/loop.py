@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 class Replay(Generic[AnyResult]):
-    """Iterate once for each frame's result and labels. The labels are None without a truth.
+    """One run over a recording. Iterate once for each frame's result and its labels, if any.
 
     Another process reads the recording, so that reading, decoding and inference overlap. Close the
     iterator before the recording, if it has not ended.

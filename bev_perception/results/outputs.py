@@ -27,7 +27,7 @@ class OutputTopic(Generic[AnyResult]):
     """The topic's name, in which ~ stands for the node."""
     message_type: str
     convert: Callable[[AnyResult, New], Any]
-    """It makes the message of a result, or returns None if there is nothing to send."""
+    """The function that makes the message of a result, or None if there is nothing to send."""
     published: bool = True
     recorded: bool = True
     optional: bool = False

@@ -22,7 +22,7 @@ def run_family(family: AnyFamily) -> int:
 
 
 class ModelNode(LifecycleNode):
-    """Configuring loads the model, and activating subscribes to the images."""
+    """A node that loads its model when configured, and subscribes to images when activated."""
 
     def __init__(self, family: AnyFamily) -> None:
         self._family = family

@@ -12,9 +12,9 @@ class Comparison:
     noun: str
     """The items' name in messages, such as "boxes"."""
     items: Callable[[Any], list[Any] | None]
-    """It returns the items of a result, or None if its frame should not count."""
+    """The function that returns the items of a result, or None if its frame should not count."""
     alike: Callable[[Any, Any], bool]
-    """It tells whether two items are the same object in about the same place."""
+    """The function that tells whether two items are the same object in about the same place."""
     settings_changes: Mapping[str, object] = field(default_factory=dict)
     """Parameters that turn off whatever follows the networks."""
     warm_up_frames: int = 0

@@ -2,8 +2,8 @@ import numpy as np
 
 from bev_perception.benchmark.stand_ins import made_frame
 from bev_perception.bevdet.geometry import RigGeometry, saved_from_current
-from bev_perception.bevdet.views.framing import network_views
 from bev_perception.sensors.transforms import level_pose
+from test.bevdet.cameras import network_views
 from test.small_models import CONFIGS
 
 CONFIG = CONFIGS["single"]  # From (-12, -20), 32 x 48 cells of 0.75 m, and a 160x64 input.

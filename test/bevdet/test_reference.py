@@ -11,13 +11,13 @@ from bev_perception.bevdet.config import OFFICIAL
 from bev_perception.bevdet.detector import Detector
 from bev_perception.bevdet.geometry import RigGeometry
 from bev_perception.bevdet.pytorch.bevdet import BevDet
-from bev_perception.bevdet.views.framing import network_views
 from bev_perception.compute.program import Program
 from bev_perception.ops.bev.decode import BOX, decode_numpy
 from bev_perception.ops.bev.lift_pool import frustum_cells
 from bev_perception.ops.bev.rotated_nms import rotated_nms_numpy
 from bev_perception.ops.images.preprocess import preprocess_numpy
 from bev_perception.ops.top_k import top_k_numpy
+from test.bevdet.cameras import network_views
 from test.box_lines import as_records, read_jsonl
 from test.command import bev_perception
 from test.reference import FURTHER_CONFIGS, each_case

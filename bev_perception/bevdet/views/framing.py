@@ -73,12 +73,6 @@ class Framing:
         return self._plans[camera]
 
 
-def network_views(cameras: Mapping[int, View], config: BevDetConfig) -> list[NetworkView]:
-    """Return the views of a single frame, whether or not the model serves its cameras."""
-    framing = Framing(config, max(cameras) + 1)
-    return list(framing.views(cameras, allow_untrained_rig=True).values())
-
-
 def view_images(views: Iterable[NetworkView], config: BevDetConfig) -> list[Array]:
     """Return each view's bytes [row, column, BGR], made on the CPU."""
     cuts = {index: (view.source.image, view.cut) for index, view in enumerate(views)}

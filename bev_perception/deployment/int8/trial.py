@@ -13,7 +13,7 @@ from bev_perception.sensors.ledger import Ledger
 from bev_perception.sensors.stamps import SECOND
 
 Run = Callable[[Any], list[Any] | None]
-"""It returns the items that a model finds in a frame, or None if the frame does not count."""
+"""A function that returns the items found in a frame, or None if the frame does not count."""
 _LEAST_INTERVAL = 0.44 * SECOND
 """A little under half a second, so that jitter skips no frame."""
 

@@ -1,6 +1,5 @@
 """Scores the boxes that a model finds in bags."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import MappingProxyType
@@ -30,7 +29,6 @@ from bev_perception.seam.scorer import Report, Scorecard, Scorer, Tally
 from bev_perception.sensors.frame import Frame
 from bev_perception.sensors.stamps import SECOND
 
-logger = logging.getLogger(__name__)
 _SCORE_FLOOR = 0.1
 """The score down to which boxes are detected, as in the original's evaluation on nuScenes."""
 _HELD_FRAMES = 16
@@ -38,7 +36,7 @@ _HELD_FRAMES = 16
 
 
 class BoxScorer(Scorer[BoxResult]):
-    """It gives the metrics of nuScenes, and a submission if `convert` made the bags."""
+    """The scorer that gives the metrics of nuScenes, and a submission for converted bags."""
 
     worse = WORSE
     settings_changes = MappingProxyType({"score_threshold": _SCORE_FLOOR})
@@ -49,6 +47,7 @@ class BoxScorer(Scorer[BoxResult]):
         self._radius = radius
 
     def truth(self, recording: Recording[Any], namespace: str) -> BoxTruth:
+        """Read the labels, and ask for boxes in the frame that a submission needs, if any."""
         assert isinstance(recording, RigRecording)
         truth = BoxTruth(recording, self._classes, namespace)
         self._submission = Submission(recording.source)

@@ -39,7 +39,7 @@ class Facts(Record):
 
 @dataclass(frozen=True)
 class BoxTally:
-    """The boxes are SCORED_BOX records within range, whose frames are numbered from zero."""
+    """One input's boxes within range, as SCORED_BOX records with frames numbered from zero."""
 
     facts: Facts
     truth: Array

@@ -29,6 +29,8 @@ _MATCHED = np.dtype([("label", np.int32), ("score", float), ("hits", bool, len(I
 
 
 class InstanceScorer(Scorer[InstanceResult]):
+    """The scorer that matches the boxes of each image, and ranks them over all recordings."""
+
     worse = MappingProxyType({f"m{column}": -1 for column in _COLUMNS})
     settings_changes = MappingProxyType({"score_threshold": _SCORE_FLOOR})
 

@@ -26,7 +26,7 @@ ModelPoints = Mapping[str, Array]
 
 
 class PoseScorer(Scorer[PoseResult]):
-    """It keeps the poses of each recording, and measures all errors on the same points."""
+    """The scorer that keeps each recording's poses, and measures all errors on the same points."""
 
     worse = WORSE
 

@@ -35,6 +35,8 @@ class BoxResult(NamedTuple):
 
 
 class BoxOutputs(Outputs[BoxResult]):
+    """The outputs of 3D boxes, for vision_msgs, for Autoware and for RViz."""
+
     json_key = "boxes"
 
     def __init__(self, radius: float) -> None:

@@ -13,7 +13,8 @@ from bev_perception.results.backdrop import backdrop
 from bev_perception.results.instances.instances import Instances
 from bev_perception.sensors.image import Image
 
-_TILE_WIDTH, _TILE_HEIGHT = 640, 400
+_TILE_WIDTH = 640
+_TILE_HEIGHT = 400
 
 
 def overlay(image: Image, instances: Instances) -> Array:

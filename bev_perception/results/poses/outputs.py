@@ -24,6 +24,8 @@ class PoseResult(NamedTuple):
 
 
 class PoseOutputs(Outputs[PoseResult]):
+    """The outputs of poses, which include a TF frame for each object if that is asked for."""
+
     json_key = "poses"
 
     def __init__(self, publish_tf: bool, tf_prefix: str) -> None:

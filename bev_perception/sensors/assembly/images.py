@@ -23,7 +23,7 @@ class CameraImage(NamedTuple):
 
 
 class ImageAssembler(FrameAssembler[CameraImage]):
-    """Each camera has a queue of its own, so that none waits for another."""
+    """An assembler with a queue for each camera, so that none waits for another."""
 
     def __init__(self, topics: Sequence[CameraTopics]) -> None:
         super().__init__(topics, max_skew=0, live=False)

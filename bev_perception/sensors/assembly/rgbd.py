@@ -16,12 +16,13 @@ from bev_perception.sensors.rgbd import RgbdFrame
 from bev_perception.sensors.sync.synchroniser import ImageSet
 from bev_perception.sensors.topics import CameraTopics, Content
 
-_COLOUR, _DEPTH = 0, 1
-"""The indices of the two image topics. A cloud takes the place of the first."""
+_COLOUR = 0
+"""The index of the colour topic, whose place a cloud takes."""
+_DEPTH = 1
 
 
 class RgbdAssembler(FrameAssembler[RgbdFrame]):
-    """Its topics are those of one cloud, or of the colour and then the depth."""
+    """An assembler for the topic of a cloud, or for those of the colour and then the depth."""
 
     def __init__(
         self, topics: Sequence[CameraTopics], max_skew: float, *, live: bool = False

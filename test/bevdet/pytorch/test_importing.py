@@ -15,7 +15,7 @@ from bev_perception.bevdet.pytorch.importing import load_network, load_official,
 from bev_perception.engines.model_folder import ModelFolder
 from bev_perception.errors import PerceptionError
 from bev_perception.networks import export
-from bev_perception.networks.checkpoint import read_tensors
+from bev_perception.networks.checkpoint import read_checkpoint
 from test import small_models
 from test.command import bev_perception
 
@@ -39,7 +39,7 @@ def saved(tmp_path):
 @pytest.mark.parametrize("name", OFFICIAL)
 def test_configurations_are_told_apart_by_shapes(saved, name):
     path = saved({"state_dict": constant_weights(name)})
-    found, network = load_official(path, read_tensors(path))
+    found, network = load_official(path, read_checkpoint(path)[0])
     assert (found, network.config) == (name, OFFICIAL[name])
     assert (network.img_backbone.conv1.weight == 0.5).all()
 
@@ -53,7 +53,7 @@ def test_checkpoints_as_training_writes_them(saved):
         ({"state_dict": {"module.a.weight": state["a.weight"]}, "meta": meta, "optimizer": {}}, {}),
         ({"state_dict": state, "meta": meta}, {"_use_new_zipfile_serialization": False}),
     ]:
-        torch.testing.assert_close(read_tensors(saved(content, **options)), state)
+        torch.testing.assert_close(read_checkpoint(saved(content, **options))[0], state)
 
 
 @given(
@@ -66,11 +66,11 @@ def test_the_format_before_zip_is_read_whole_or_refused(saved, dtype, shape, kep
     state = {"all": values, "shared": values[1], "turned": values.transpose(0, -1)}
     state["parameter"] = torch.nn.Parameter(torch.ones(2))
     path = saved(state, _use_new_zipfile_serialization=False)
-    torch.testing.assert_close(read_tensors(path), state, rtol=0, atol=0)
+    torch.testing.assert_close(read_checkpoint(path)[0], state, rtol=0, atol=0)
     for size in (path.stat().st_size - 1, int(kept * path.stat().st_size)):
         os.truncate(path, size)
         with pytest.raises(PerceptionError, match="incomplete"):
-            read_tensors(path)
+            read_checkpoint(path)[0]
 
 
 @pytest.mark.parametrize("zipped", [True, False])
@@ -86,7 +86,7 @@ def test_code_in_a_checkpoint_never_runs(saved, tmp_path, zipped, call):
         {"state_dict": {"a": torch.ones(1)}, "meta": Code()}, _use_new_zipfile_serialization=zipped
     )
     with suppress(PerceptionError):
-        read_tensors(path)
+        read_checkpoint(path)[0]
     assert not os.path.exists(marker)
 
 
@@ -117,9 +117,9 @@ def test_files_that_are_no_checkpoint(saved):
     for content in (b"", b"<html>Sign in to download</html>", b"text", whole[: len(whole) // 2]):
         path.write_bytes(content)
         with pytest.raises(PerceptionError, match="incomplete, or not a PyTorch checkpoint"):
-            read_tensors(path)
+            read_checkpoint(path)[0]
     with pytest.raises(PerceptionError, match="has no tensors"):
-        read_tensors(saved([1, 2]))
+        read_checkpoint(saved([1, 2]))[0]
 
 
 def test_a_failed_export_leaves_nothing(tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ from bev_perception.bevdet.detector import Detector
 from bev_perception.bevdet.geometry import RigGeometry, input_from_feature
 from bev_perception.bevdet.training.learned_rig import rig_to_learn
 from bev_perception.bevdet.training.recipe import COMPACT
-from bev_perception.bevdet.views.framing import Framing, network_views, view_images
+from bev_perception.bevdet.views.framing import Framing, view_images
 from bev_perception.bevdet.views.trained_rig import NUSCENES_RIG, TrainedCamera, TrainedRig
 from bev_perception.bevdet.views.view_plan import plan_views
 from bev_perception.engines.model_folder import DEMO_MODEL, ModelFolder
@@ -23,7 +23,7 @@ from bev_perception.sensors.cameras.lens import Lens
 from bev_perception.sensors.frame import View
 from bev_perception.sensors.image import DistortedImage, RawImage
 from bev_perception.sensors.transforms import heading, inverse, moved, pitched_down
-from test.bevdet.cameras import view
+from test.bevdet.cameras import network_views, view
 from test.drives import Drive, camera_info
 from test.mountings import any_calibration, any_mounting
 from test.ops.running import randoms

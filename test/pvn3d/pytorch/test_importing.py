@@ -8,7 +8,7 @@ import torch
 from scipy.spatial.distance import cdist, pdist
 
 from bev_perception.errors import PerceptionError
-from bev_perception.networks.checkpoint import read_tensors
+from bev_perception.networks.checkpoint import read_checkpoint
 from bev_perception.pvn3d.bench.table_scene import seeded_box
 from bev_perception.pvn3d.config import Pvn3dConfig
 from bev_perception.pvn3d.pytorch.importing import load_pvn3d
@@ -42,7 +42,7 @@ def test_both_forms_of_file(tmp_path, protocol):
         path.write_bytes(pickle.dumps(content | {"losses": np.ones(2)}, protocol))
     else:
         torch.save(content, path, _use_new_zipfile_serialization=False)
-    torch.testing.assert_close(read_tensors(path), state)
+    torch.testing.assert_close(read_checkpoint(path)[0], state)
 
 
 @pytest.mark.parametrize("nested", [False, True])
@@ -57,7 +57,7 @@ def test_code_in_a_plain_pickle_never_runs(tmp_path, nested):
 
     (tmp_path / "file").write_bytes(pickle.dumps({"model_state": (Storage if nested else Code)()}))
     with pytest.raises(PerceptionError, match="would run code"):
-        read_tensors(tmp_path / "file")
+        read_checkpoint(tmp_path / "file")[0]
     assert os.listdir(tmp_path) == ["file"]
 
 
