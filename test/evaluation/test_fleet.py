@@ -116,21 +116,22 @@ def test_an_address_without_a_cluster_is_refused_at_once(bags, tmp_path):
         pytest.importorskip("bev_perception.evaluation.ray_runner")._require_listener("local")
 
 
-@pytest.fixture
-def cluster(tmp_path_factory, monkeypatch):
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
     """Ray on loopback alone."""
     home = tmp_path_factory.mktemp("home")
     # Without this file, Ray asks cloud metadata servers where it runs, even with statistics off.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    monkeypatch.setenv("HOME", str(home))
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    ray = pytest.importorskip("ray")
-    assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER
-    options = {"num_cpus": 2, "num_gpus": 0, "object_store_memory": 100 << 20}
-    address = ray.init("local", include_dashboard=False, **options).address_info["gcs_address"]
-    assert address.startswith("127.0.0.1:")
-    yield address
-    ray.shutdown()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        ray = pytest.importorskip("ray")
+        assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER
+        options = {"num_cpus": 2, "num_gpus": 0, "object_store_memory": 100 << 20}
+        address = ray.init("local", include_dashboard=False, **options).address_info["gcs_address"]
+        assert address.startswith("127.0.0.1:")
+        yield address
+        ray.shutdown()
 
 
 def test_ray_gives_the_same_result_though_a_worker_is_killed(
