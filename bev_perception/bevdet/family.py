@@ -36,6 +36,7 @@ class BevDetFamily(Family[BevDetSettings, Frame, BoxResult]):
     name = FAMILY
     node_name = "bevdet4d"
     settings_type = BevDetSettings
+    json_key = "boxes"
     default_topics = tuple(f"/cam_{place}/image_raw" for place in _PLACES)
     changeable = "score_threshold", "max_skew"
     seeded_models = tuple(OFFICIAL)

@@ -50,7 +50,7 @@ def demo(
         require_unused(out)
     require_report_replaceable(out)
     with (
-        text_output(out / "detections.jsonl", results_file(outputs.json_key)) as lines,
+        text_output(out / "detections.jsonl", results_file(family.json_key)) as lines,
         file_output(video, VIDEO) as draft,
         video_writer(draft, drive.rate) as append_picture,
     ):

@@ -26,6 +26,7 @@ class InstancesFamily(Family[InstanceSettings, CameraImage, InstanceResult]):
     name = FAMILY
     node_name = "instances"
     settings_type = InstanceSettings
+    json_key = "instances"
     default_topics = ("/camera/image_raw",)
     import_options = "classes", "side_limits", "norm_epsilon"
     seeded_models = "solov2", "faster_rcnn"

@@ -42,6 +42,7 @@ class Pvn3dFamily(Family[PoseSettings, RgbdFrame, PoseResult]):
     name = FAMILY
     node_name = "pvn3d"
     settings_type = PoseSettings
+    json_key = "poses"
     changeable = "score_threshold", "min_points", "max_skew"
     takes_depth = True
     import_options = "keypoints", "object", "meshes", "size"

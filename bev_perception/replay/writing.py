@@ -37,13 +37,10 @@ def write_results(
     """Replay the recording at `path`. No target may replace one of the `inputs`."""
     require_apart(*targets)
     with ExitStack() as stack:
-        recording = stack.enter_context(family.open(path, settings, start_offset))
-        outputs = family.outputs(settings, recording.cameras)
-        topics = [outputs.topics(queue) for queue in range(recording.queues)]
-
-        lines = record = append_picture = None
+        # The targets come first, since opening a compressed bag can take minutes.
+        lines = record = draft_video = append_picture = None
         if targets.jsonl or not any(targets):
-            kind = results_file(outputs.json_key)
+            kind = results_file(family.json_key)
             lines = stack.enter_context(text_output(targets.jsonl, kind, inputs))
         if targets.bag:
             require_unused(targets.bag.expanduser())
@@ -51,9 +48,13 @@ def write_results(
         if targets.video:
             from bev_perception.drawing.video import VIDEO, video_writer
 
-            draft = stack.enter_context(file_output(targets.video, VIDEO, inputs))
-            append_picture = stack.enter_context(video_writer(draft, recording.rate))
+            draft_video = stack.enter_context(file_output(targets.video, VIDEO, inputs))
 
+        recording = stack.enter_context(family.open(path, settings, start_offset))
+        outputs = family.outputs(settings, recording.cameras)
+        topics = [outputs.topics(queue) for queue in range(recording.queues)]
+        if draft_video:
+            append_picture = stack.enter_context(video_writer(draft_video, recording.rate))
         results = stack.enter_context(closing(iter(Replay(family, recording, settings))))
         for result, _ in progress_bar(results, total=recording.expected_frames, unit="frame"):
             queue = recording.queue_of(result.frame)

@@ -37,9 +37,6 @@ class OutputTopic(Generic[AnyResult]):
 class Outputs(ABC, Generic[AnyResult]):
     """The outputs of one kind of result."""
 
-    json_key: str
-    """The last key of each JSON line. Its value is a list of objects with an `id` and a `score`."""
-
     @abstractmethod
     def topics(self, queue: int) -> Sequence[OutputTopic[AnyResult]]:
         """Return the topics for the frames of one of the assembler's queues."""

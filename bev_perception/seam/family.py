@@ -39,6 +39,8 @@ class Family(ABC, Generic[AnySettings, AnyFrame, AnyResult]):
     """The name of its node, which is also that of its section in a parameter file."""
     settings_type: type[AnySettings]
     """The class that declares the node's parameters."""
+    json_key: str
+    """The last key of its JSON lines, under which each item has an `id` and a `score`."""
     default_topics: Sequence[str] = ()
     """The `image_topics` that the node assumes. Commands find them in the bag instead."""
     changeable: Collection[str] = ("score_threshold",)

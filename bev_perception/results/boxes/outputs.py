@@ -37,8 +37,6 @@ class BoxResult(NamedTuple):
 class BoxOutputs(Outputs[BoxResult]):
     """The outputs of 3D boxes, for vision_msgs, for Autoware and for RViz."""
 
-    json_key = "boxes"
-
     def __init__(self, radius: float) -> None:
         """The picture from above reaches `radius` metres from the vehicle."""
         self._radius = radius

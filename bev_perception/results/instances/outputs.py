@@ -25,8 +25,6 @@ class InstanceResult(NamedTuple):
 class InstanceOutputs(Outputs[InstanceResult]):
     """The outputs of 2D instances, with topics of its own for each camera."""
 
-    json_key = "instances"
-
     def __init__(self, cameras: Sequence[CameraTopics], *, masks: bool) -> None:
         self._image_topics = [camera.image for camera in cameras]
         self._masks = masks

@@ -26,8 +26,6 @@ class PoseResult(NamedTuple):
 class PoseOutputs(Outputs[PoseResult]):
     """The outputs of poses, which include a TF frame for each object if that is asked for."""
 
-    json_key = "poses"
-
     def __init__(self, publish_tf: bool, tf_prefix: str) -> None:
         self._publish_tf = publish_tf
         self._tf_prefix = tf_prefix
