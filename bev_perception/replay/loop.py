@@ -11,7 +11,7 @@ from bev_perception.recordings.faults import final_problems, refuse_misconfigure
 from bev_perception.recordings.recording import Recording, Truth
 from bev_perception.replay.producer import produce_in_a_process
 from bev_perception.replay.reading import Batch, read_batches
-from bev_perception.replay.schedule import run_interleaved, run_on_threads
+from bev_perception.replay.schedule import run_in_turn, run_interleaved, run_on_a_thread
 from bev_perception.results.outputs import AnyResult
 from bev_perception.seam.family import Family
 from bev_perception.seam.pipeline import AnyPipeline, Work
@@ -57,7 +57,12 @@ class Replay(Generic[AnyResult]):
             self._require_a_frame()
             pipeline = self._load(len(recording.cameras))
             pipeline.start(recording.cameras, self._ledger)
-            schedule = run_interleaved if pipeline.launches_at_once else run_on_threads
+            if pipeline.launches_at_once:
+                schedule = run_interleaved
+            elif pipeline.engine.gpu:
+                schedule = run_on_a_thread
+            else:
+                schedule = run_in_turn
             with closing(schedule(self._prepare_each(pipeline, batches))) as finished:
                 for results, batch in finished:
                     for result in results:

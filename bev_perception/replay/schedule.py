@@ -1,4 +1,4 @@
-"""The two orders in which replay takes the steps of successive works."""
+"""The orders in which replay takes the steps of successive works."""
 
 from collections.abc import Generator, Iterable
 from contextlib import closing
@@ -40,12 +40,18 @@ def _finish(work: Work[Any], tag: Tag) -> tuple[list[Any], Tag]:
     return work.finish(), tag
 
 
-def run_on_threads(
+def run_in_turn(
     works: Iterable[tuple[Work[Any], Tag]],
 ) -> Generator[tuple[list[Any], Tag], None, None]:
-    """Yield the results of works whose launch blocks.
-
-    One thread prepares the next work, another runs one, and the caller has the last one's results.
-    """
+    """Yield the results of works that keep the CPU busy, while a thread prepares the next."""
     with closing(on_a_thread(works)) as prepared:
-        yield from on_a_thread((work.run(), tag) for work, tag in prepared)
+        for work, tag in prepared:
+            yield work.run(), tag
+
+
+def run_on_a_thread(
+    works: Iterable[tuple[Work[Any], Tag]],
+) -> Generator[tuple[list[Any], Tag], None, None]:
+    """Yield the results of works that wait for a GPU, while a thread already runs the next."""
+    with closing(run_in_turn(works)) as results:
+        yield from on_a_thread(results)

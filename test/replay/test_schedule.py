@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bev_perception.replay.schedule import run_interleaved, run_on_threads
+from bev_perception.replay.schedule import run_in_turn, run_interleaved, run_on_a_thread
 from bev_perception.seam.pipeline import Work, upload_buffers
 
 
@@ -31,7 +31,7 @@ def test_the_next_work_is_prepared_and_the_last_one_finished_while_one_runs():
     assert events[4:9] == ["launch b", "prepare c", "finish a", "wait b", "launch c"]
 
 
-@pytest.mark.parametrize("schedule", [run_interleaved, run_on_threads])
+@pytest.mark.parametrize("schedule", [run_interleaved, run_in_turn, run_on_a_thread])
 @given(count=st.integers(0, 9))
 def test_no_upload_buffer_is_filled_while_it_is_read(schedule, count):
     events = []
@@ -48,7 +48,7 @@ def test_no_upload_buffer_is_filled_while_it_is_read(schedule, count):
 
 def test_closing_leaves_no_thread():
     before = threading.active_count()
-    results = run_on_threads((Logged(number, []), None) for number in range(100))
+    results = run_on_a_thread((Logged(number, []), None) for number in range(100))
     next(results)
     results.close()
     assert threading.active_count() == before
