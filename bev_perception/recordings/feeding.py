@@ -3,23 +3,26 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import count, islice
 from typing import Any
 
 from bev_perception.bags.source import Source, transform_topics
 from bev_perception.recordings.faults import refuse_misconfigured
 from bev_perception.sensors.assembly.assembler import AnyFrame, FrameAssembler
+from bev_perception.sensors.cameras.camera_feed import CameraFeed
+
+_MOST_REFUSED_INFOS = 1000
+"""How many of a camera's CameraInfo messages are searched for a usable one."""
+
+_Handler = Callable[[Any], None]
 
 
 def read_frames(source: Source, assembler: FrameAssembler[AnyFrame]) -> Iterator[AnyFrame]:
     """Yield the source's frames. Enter what becomes of each in the assembler's ledger."""
-    handlers: defaultdict[str, list[Callable[[Any], None]]] = defaultdict(list)
+    handlers: defaultdict[str, list[_Handler]] = defaultdict(list)
     is_static = transform_topics(source) if assembler.tree else {}
     for topic, static in is_static.items():
         handlers[topic].append(partial(assembler.add_transforms, static=static))
-    for camera, topics in enumerate(assembler.topics):
-        if topics.info:
-            handlers[topics.info].append(partial(assembler.add_info, camera))
-        handlers[topics.image].append(partial(assembler.add_image, camera))
 
     # What is sent only once may have been recorded after the first images.
     static_topics = [topic for topic, static in is_static.items() if static]
@@ -27,9 +30,9 @@ def read_frames(source: Source, assembler: FrameAssembler[AnyFrame]) -> Iterator
         assembler.add_transforms(message, static=True)
     for camera, topics in enumerate(assembler.topics):
         if topics.info:
-            _, first_info = next(source.messages([topics.info]))
-            assembler.add_info(camera, first_info)
-            assembler.feeds[camera].camera(0)  # It raises if the calibration is refused.
+            taken = _calibrate(assembler.feeds[camera], source)
+            handlers[topics.info].append(_skipping(taken, partial(assembler.add_info, camera)))
+        handlers[topics.image].append(partial(assembler.add_image, camera))
 
     for topic, message in source.messages(handlers):
         for handle in handlers[topic]:
@@ -38,3 +41,26 @@ def read_frames(source: Source, assembler: FrameAssembler[AnyFrame]) -> Iterator
         if topic == assembler.topics[0].image:
             refuse_misconfigured(source, assembler.ledger)
     yield from assembler.finish()
+
+
+def _calibrate(feed: CameraFeed, source: Source) -> int:
+    """Give a feed its CameraInfo up to the first usable one, and return how many that took."""
+    taken = 0
+    for _, info in islice(source.messages([feed.topics.info]), _MOST_REFUSED_INFOS):
+        feed.add_info(info)
+        taken += 1
+        if feed.has_been_calibrated:
+            break
+    feed.camera(0)  # It raises if all were refused.
+    return taken
+
+
+def _skipping(skipped: int, handle: _Handler) -> _Handler:
+    """Return a handler that leaves out so many messages, and passes the later ones on."""
+    indices = count()
+
+    def handle_later(message: Any) -> None:
+        if next(indices) >= skipped:
+            handle(message)
+
+    return handle_later

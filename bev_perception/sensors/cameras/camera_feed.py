@@ -15,7 +15,7 @@ _MOST_CALIBRATIONS = 4
 
 
 class UncalibratedError(SetupError):
-    """No CameraInfo has come yet."""
+    """No usable CameraInfo has come yet."""
 
 
 class _Calibration(NamedTuple):
@@ -43,6 +43,8 @@ class CameraFeed:
         self.topics = topics
         self._calibrations: deque[_Calibration] = deque(maxlen=_MOST_CALIBRATIONS)
         self._last_read: _ReadImage | None = None
+        self.has_been_calibrated = False
+        """Whether any CameraInfo has been accepted."""
 
     @property
     def has_info(self) -> bool:
@@ -50,7 +52,11 @@ class CameraFeed:
         return bool(self._calibrations)
 
     def add_info(self, info: Any) -> None:
-        """Take a sensor_msgs/CameraInfo. A fault in it is raised later, by `camera`."""
+        """Take a sensor_msgs/CameraInfo. A fault in it is raised later, by `camera`.
+
+        The first usable one replaces all before it, which a driver may have sent before it had
+        loaded its calibration.
+        """
         content = _comparable_content(info)
         if self._calibrations and self._calibrations[-1].content == content:
             return
@@ -59,6 +65,9 @@ class CameraFeed:
             camera = camera_from_info(info, self.topics.info, rectified=self.topics.rectified)
         except SetupError as error:
             camera = str(error)
+        if isinstance(camera, Camera) and not self.has_been_calibrated:
+            self.has_been_calibrated = True
+            self._calibrations.clear()
         self._calibrations.append(_Calibration(stamp_ns(info), content, camera))
 
     def camera(self, stamp: int) -> Camera:
@@ -78,7 +87,8 @@ class CameraFeed:
         else:
             in_force = self._calibrations[-1]
         if isinstance(in_force.camera, str):
-            raise SetupError(in_force.camera)
+            error_type = SetupError if self.has_been_calibrated else UncalibratedError
+            raise error_type(in_force.camera)
         return in_force.camera
 
     def image(self, message: Any, camera: Camera) -> Image:
