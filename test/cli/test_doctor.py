@@ -62,7 +62,7 @@ def test_faults_are_named_and_no_file_is_written(tmp_path):
         return result.stdout + result.stderr
 
     assert "/cam1/camera_info holds no valid focal length" in broken(
-        "cam1/camera_info", k=np.zeros(9)
+        "cam1/camera_info", k=np.zeros(9), p=np.zeros(12)
     )
     assert "FAIL /cam2/image_raw/compressed: " in broken("cam2/image", data=np.zeros(9, np.uint8))
     assert "publish each camera's mounting" in broken("tf_static", transforms=[])

@@ -83,7 +83,7 @@ def test_rectified_images_follow_p_and_r(clean, replay):
         return turned[:, :2] / turned[:, 2:]
 
     def info(message, _):
-        p = np.column_stack([K, [-40, 0, 0]]).ravel()
+        p = np.column_stack([K, [0, 0, 0]]).ravel()
         return replace(
             message, width=640, height=360, p=p, r=rectified_from_optical.ravel(), **LENSES[1]
         )
@@ -145,7 +145,10 @@ def test_calibration_sent_once_or_changed_while_running(clean, replay):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"k": np.zeros(9)}, "/cam_back/camera_info holds no valid focal length: calibrate"),
+        (
+            {"k": np.zeros(9), "p": np.zeros(12)},
+            "/cam_back/camera_info holds no valid focal length: calibrate",
+        ),
         ({"width": 700}, "/cam_back/image_raw/compressed carries 640x360 images.*700x360"),
         ({"width": 9000}, "/cam_back/camera_info .* 1 to 8192 pixels"),
     ],

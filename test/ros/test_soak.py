@@ -72,7 +72,7 @@ class Stream:
             stamp, frame = START + self.index * DRIVE.period + camera * 8 * MS, f"optical{camera}"
             own = fault if camera == victim else None
             changes = {
-                "uncalibrated": {"k": np.zeros(9)},
+                "uncalibrated": {"k": np.zeros(9), "p": np.zeros(12)},
                 "wrong size": {"width": 400},
                 "new lens": LENSES[1] | {"d": LENSES[1]["d"] * self.random.random()},
             }

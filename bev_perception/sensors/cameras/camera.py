@@ -18,6 +18,8 @@ _CENTRE_SHARES = (0.05, 0.95)
 """The shares of an image's width between which a plausible principal point lies."""
 _ROTATION_TOLERANCE = 0.01
 """How far an element of R times its transpose may be from the identity's."""
+_LONGEST_BASELINE = 5
+"""The most metres between the eyes of a stereo pair. A longer one was given in another unit."""
 
 _FISHEYE_COEFFICIENTS = 4
 _PINHOLE_COEFFICIENTS = 14
@@ -41,20 +43,28 @@ class Camera:
     intrinsics: Array
     """The 3x3 camera matrix."""
     optical_from_image: Transform
-    """The rotation that rectification gave the images."""
+    """The pose in the optical frame of the camera that would see these images.
+
+    It holds the rotation that rectification gave them, and the offset of a stereo pair's second
+    eye from the first, whose frame it shares.
+    """
     lens: Lens | None = None
     """The distortion of the images, or None if they are those of a pinhole camera."""
 
 
 def camera_from_info(info: Any, topic: str, *, rectified: bool) -> Camera:
-    """Read a sensor_msgs/CameraInfo. Rectified images follow its P and R, others its K and D."""
+    """Read a sensor_msgs/CameraInfo. Rectified images follow its P and R, others its K and D.
+
+    Where it gives only P and no distortion, P describes the images whether rectified or not.
+    """
     binning = np.maximum([info.binning_x, info.binning_y], 1)
     width = int((info.roi.width or info.width) // binning[0])
     height = int((info.roi.height or info.height) // binning[1])
 
     intrinsics = np.array(info.k, float).reshape(3, 3)
     optical_from_image = np.eye(4)
-    if rectified and info.p[0]:
+    has_only_p = not np.any(info.k) and not _distorts(info)
+    if info.p[0] and (rectified or has_only_p):
         intrinsics = np.array(info.p, float).reshape(3, 4)[:, :3]
         optical_from_image[:3, :3] = _read_rectification(info, topic).T
 
@@ -66,6 +76,7 @@ def camera_from_info(info: Any, topic: str, *, rectified: bool) -> Camera:
             f"a side must be 1 to {MAX_IMAGE_SIDE} pixels"
         )
     _require_plausible(intrinsics, info, topic)
+    optical_from_image[:3, 3] = _read_stereo_offset(info, topic)
 
     # The message describes the whole sensor, of which the images may be a binned region.
     intrinsics[:2, 2] -= (info.roi.x_offset, info.roi.y_offset)
@@ -80,6 +91,22 @@ def _read_rectification(info: Any, topic: str) -> Array:
     if not np.allclose(rotation @ rotation.T, np.eye(3), atol=_ROTATION_TOLERANCE):
         raise SetupError(f"{topic} holds an R that is no rotation: calibrate the camera")
     return rotation
+
+
+def _read_stereo_offset(info: Any, topic: str) -> Array:
+    """Return where the fourth column of P puts the camera in its optical frame, in metres."""
+    projection = np.array(info.p, float).reshape(3, 4)
+    if not (projection[:, 3].any() and (projection.diagonal() > 0).all()):
+        return np.zeros(3)
+    # P is its own camera matrix times [I | -offset], in the axes of the rectified image.
+    offset = -np.linalg.solve(np.triu(projection[:, :3]), projection[:, 3])
+    baseline = np.linalg.norm(offset)
+    if not baseline <= _LONGEST_BASELINE:
+        raise SetupError(
+            f"{topic} holds a stereo baseline of {baseline:.3g} m in P: "
+            "make Tx minus the focal length times the baseline in metres, or zero"
+        )
+    return _read_rectification(info, topic).T @ offset
 
 
 def _require_plausible(intrinsics: Array, info: Any, topic: str) -> None:
@@ -102,15 +129,21 @@ def _require_plausible(intrinsics: Array, info: Any, topic: str) -> None:
         )
 
 
+def _distorts(info: Any) -> bool:
+    """Tell whether raw images are distorted. A fisheye's are even with coefficients of zero."""
+    equidistant = _COEFFICIENT_COUNTS.get(info.distortion_model) == _FISHEYE_COEFFICIENTS
+    return equidistant or bool(np.any(info.d))
+
+
 def _read_lens(info: Any, topic: str, size: tuple[int, int], intrinsics: Array) -> Lens | None:
     """Return the lens that D describes, or None if it does not distort."""
+    if not _distorts(info):
+        return None
+
     model = info.distortion_model
     count = _COEFFICIENT_COUNTS.get(model)
     equidistant = count == _FISHEYE_COEFFICIENTS
     given = np.trim_zeros(np.array(info.d, float), "b")
-    if not given.size and not equidistant:  # A fisheye distorts even with coefficients of zero.
-        return None
-
     if count is None:
         raise SetupError(
             f"{topic} has the distortion model {model!r}: use {', '.join(_COEFFICIENT_COUNTS)}, "

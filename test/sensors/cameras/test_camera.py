@@ -35,7 +35,7 @@ def test_which_topics_are_rectified():
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"k": np.zeros(9)}, "calibrate"),
+        ({"k": np.zeros(9), "p": np.zeros(12)}, "calibrate"),
         ({"k": K * np.nan}, "calibrate"),
         ({"d": np.full(5, 0.1), "distortion_model": "omni"}, "distortion model 'omni'"),
         ({"d": np.full(5, 0.1), "distortion_model": "equidistant"}, "does not fit"),
