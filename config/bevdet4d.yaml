@@ -26,6 +26,9 @@
       - /cam_back_right/image_raw
     # List the CameraInfo topics only if they are not the camera_info beside each image topic.
     # info_topics: [/cam_front_left/info, ...]
+    # Write true if the images are rectified, false if not, or a list with one for each camera. With
+    # auto, those of topics named like image_rect are.
+    rectified: auto
 
     # The stamps of one set of images may differ by this many seconds, and by no more than one
     # frame period.

@@ -21,6 +21,9 @@
     depth_topic: ""
     # Name the colour's CameraInfo topic only if it is not the camera_info beside image_topic.
     info_topic: ""
+    # Write true if the colour images are rectified, and false if not. With auto, they are if their
+    # topic is named like image_rect.
+    rectified: auto
     # The stamps of colour and depth may differ by this many seconds.
     max_skew: 0.05
 

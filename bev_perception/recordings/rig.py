@@ -19,7 +19,8 @@ class RigRecording(BagRecording[Frame]):
     assembler: RigAssembler
 
     def __init__(self, source: Source, settings: RigSettings) -> None:
-        super().__init__(source, RigAssembler(find_cameras(source, settings), settings))
+        cameras = settings.with_rectification(find_cameras(source, settings))
+        super().__init__(source, RigAssembler(cameras, settings))
 
     def first_whole(self) -> Frame:
         """Return the first frame that has every camera, or raise the reasons why there is none."""
@@ -36,4 +37,6 @@ class RigRecording(BagRecording[Frame]):
         parameters = super().parameters()
         if any(camera.info != sibling_info_topic(camera.image) for camera in self.cameras):
             parameters["info_topics"] = [camera.info for camera in self.cameras]
+        if any(camera.stated_rectified is not None for camera in self.cameras):
+            parameters["rectified"] = [camera.rectified for camera in self.cameras]
         return parameters

@@ -1,6 +1,8 @@
 """The parameters that describe an RGB-D camera."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -38,6 +40,11 @@ class RgbdSettings(Record):
         description="The topic of the colour camera's CameraInfo. "
         "By default, it is the camera_info beside image_topic.",
     )
+    rectified: Literal["auto"] | bool = Field(
+        default="auto",
+        description="Whether the colour images are rectified. "
+        "With auto, they are if their topic is named like image_rect.",
+    )
     max_skew: float = Field(
         default=0.05,
         ge=0,
@@ -60,7 +67,13 @@ class RgbdSettings(Record):
             info_topic = self.info_topic or sibling_info_topic(self.image_topic)
             colour = CameraTopics(self.image_topic, info_topic)
             depth = CameraTopics(self.depth_topic, info="", content=Content.DEPTH)
-            return [colour, depth]
+            return self.with_rectification([colour, depth])
         if self.cloud_topic:
             return [CameraTopics(self.cloud_topic, info="", content=Content.CLOUD)]
         return []
+
+    def with_rectification(self, topics: Sequence[CameraTopics]) -> list[CameraTopics]:
+        """Return the camera's topics, with what `rectified` states of them."""
+        if self.rectified == "auto":
+            return list(topics)
+        return [replace(each, stated_rectified=self.rectified) for each in topics]

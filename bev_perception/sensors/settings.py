@@ -1,6 +1,8 @@
 """The parameters that describe a robot's cameras and TF frames."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Annotated, Literal
 
@@ -96,6 +98,11 @@ class RigSettings(Record):
         description="The CameraInfo topics, one for each of image_topics. "
         "By default, each is the camera_info beside its image topic.",
     )
+    rectified: Literal["auto"] | bool | tuple[bool, ...] = Field(
+        default="auto",
+        description="Whether the images are rectified: true or false for all cameras, or a list "
+        "with one for each of image_topics. With auto, those named like image_rect are.",
+    )
     base_frame: FrameName = Field(
         default="", description="The vehicle's TF frame. By default, it is found in the TF tree."
     )
@@ -135,20 +142,32 @@ class RigSettings(Record):
         description="The most seconds by which the stamps of the images in one set may differ.",
     )
 
-    @field_validator("info_topics")
+    @field_validator("info_topics", "rectified")
     @classmethod
-    def _require_one_for_each_camera(
-        cls, topics: tuple[str, ...], info: ValidationInfo
-    ) -> tuple[str, ...]:
+    def _require_one_for_each_camera(cls, given: object, info: ValidationInfo) -> object:
         image_topics = info.data.get("image_topics")  # They are absent if they were refused.
-        if topics and image_topics is not None and len(topics) != len(image_topics):
+        if image_topics is None or not isinstance(given, tuple):
+            return given
+        if given and len(given) != len(image_topics):
             raise ValueError("give one for each of image_topics")
-        return topics
+        return given
 
     def camera_topics(self) -> list[CameraTopics]:
         """Return the image topic and the CameraInfo topic of each camera."""
         info_topics = self.info_topics or map(sibling_info_topic, self.image_topics)
-        return [
+        cameras = [
             CameraTopics(image_topic, info_topic)
             for image_topic, info_topic in zip(self.image_topics, info_topics, strict=True)
+        ]
+        return self.with_rectification(cameras)
+
+    def with_rectification(self, cameras: Sequence[CameraTopics]) -> list[CameraTopics]:
+        """Return the cameras, each with what `rectified` states of it."""
+        if isinstance(self.rectified, bool):
+            return [replace(camera, stated_rectified=self.rectified) for camera in cameras]
+        if self.rectified == "auto" or not self.rectified:
+            return list(cameras)
+        return [
+            replace(camera, stated_rectified=stated)
+            for camera, stated in zip(cameras, self.rectified, strict=True)
         ]

@@ -1,11 +1,17 @@
 """ROS conventions for the names of a camera's topics."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
 COMPRESSED = "/compressed"
 """What image_transport adds to the name of a colour topic for its compressed form."""
+_RECTIFIED_WORDS = frozenset({"rect", "rectified", "undist", "undistorted"})
+_RAW_WORDS = frozenset({"raw", "distorted", "unrect", "unrectified"})
+_NEGATIONS = frozenset({"no", "non", "not", "un", "pre", "before"})
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+"""A word of a name in snake case or in camel case."""
 
 
 class Content(Enum):
@@ -25,12 +31,35 @@ class CameraTopics:
     info: str
     """The topic of its CameraInfo, which is empty if it needs none."""
     content: Content = Content.COLOUR
+    stated_rectified: bool | None = None
+    """Whether the user says that its images are rectified, or None to go by the topic's name."""
 
     @property
     def rectified(self) -> bool:
-        """Whether the topic's name says that its images are rectified, as image_rect does."""
-        name = self.image.removesuffix(COMPRESSED).rpartition("/")[2]
-        return any(word.startswith("rect") for word in name.split("_"))
+        """Whether its images are rectified, as the user says or else as the topic's name does."""
+        if self.stated_rectified is None:
+            return _is_named_rectified(self.image)
+        return self.stated_rectified
+
+
+def _is_named_rectified(image_topic: str) -> bool:
+    """Tell whether a topic is named like image_rect or rect/image, in any transport.
+
+    The last part of the name that says either decides. The namespace of the camera, such as
+    rect_cam in /rect_cam/image, says nothing unless it is just that word.
+    """
+    parts = image_topic.removesuffix(COMPRESSED).split("/")
+    image_parts = (index for index, part in enumerate(parts) if "image" in part.lower())
+    image_index = max(image_parts, default=len(parts) - 1)
+    for index, part in reversed(list(enumerate(parts))):
+        words = {word.lower() for word in _WORD.findall(part)}
+        if index < image_index and len(words) > 1:
+            continue
+        if words & _RECTIFIED_WORDS:
+            return not words & _NEGATIONS
+        if words & _RAW_WORDS:
+            return False
+    return False
 
 
 def sibling_info_topic(image_topic: str) -> str:

@@ -147,7 +147,7 @@ def _read_lens(info: Any, topic: str, size: tuple[int, int], intrinsics: Array) 
     if count is None:
         raise SetupError(
             f"{topic} has the distortion model {model!r}: use {', '.join(_COEFFICIENT_COUNTS)}, "
-            "or rectified images on a topic named like image_rect"
+            "or rectify the images and set rectified to true"
         )
     if given.size > count or not np.isfinite(given).all():
         raise SetupError(f"{topic} holds a D that does not fit {model}: calibrate the camera")
