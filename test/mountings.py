@@ -3,7 +3,10 @@
 import numpy as np
 
 from bev_perception.bevdet.views.trained_rig import TrainedCamera, TrainedRig
+from bev_perception.errors import SetupError
+from bev_perception.sensors.cameras.camera import camera_from_info
 from bev_perception.sensors.transforms import BODY_FROM_OPTICAL, level_pose, tilted_pose
+from test.drives import camera_info
 from test.small_models import CONFIGS
 
 SMALL_RIG = TrainedRig(cameras=(TrainedCamera((126.4, 126.4), (80, 19), 1.5),))
@@ -13,6 +16,19 @@ SMALL_CONFIG = CONFIGS["temporal"].model_copy(update={"rig": SMALL_RIG})
 
 def any_calibration(random, size):
     """The fields of a CameraInfo, for a pinhole, one of OpenCV's distortions, or a fisheye."""
+    while True:
+        fields = _drawn_calibration(random, size)
+        try:
+            camera_from_info(
+                camera_info(size=size, **fields), "/info", rectified=False, stated=True
+            )
+        except SetupError as error:
+            if "folds" in str(error):  # A few of the widest lenses do.
+                continue
+        return fields
+
+
+def _drawn_calibration(random, size):
     kind = random.integers(4)
     if kind == 3:
         focal = size[0] / np.radians(random.uniform(100, 210))

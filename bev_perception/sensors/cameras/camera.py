@@ -1,21 +1,17 @@
 """The model of the images that a camera topic carries, as read from its CameraInfo."""
 
 from dataclasses import dataclass
-from math import radians, tan
 from typing import Any
 
 import numpy as np
 
 from bev_perception.arrays import Array, Transform
 from bev_perception.errors import SetupError
+from bev_perception.sensors.cameras import plausibility
 from bev_perception.sensors.cameras.lens import Lens
 
 MAX_IMAGE_SIDE = 8192
 """The most pixels that a side of any image may have."""
-_WIDEST_DEGREES = 160
-"""The widest view that a plausible focal length gives a pinhole camera."""
-_CENTRE_SHARES = (0.05, 0.95)
-"""The shares of an image's width between which a plausible principal point lies."""
 _ROTATION_TOLERANCE = 0.01
 """How far an element of R times its transpose may be from the identity's."""
 _LONGEST_BASELINE = 5
@@ -52,10 +48,11 @@ class Camera:
     """The distortion of the images, or None if they are those of a pinhole camera."""
 
 
-def camera_from_info(info: Any, topic: str, *, rectified: bool) -> Camera:
+def camera_from_info(info: Any, topic: str, *, rectified: bool, stated: bool = False) -> Camera:
     """Read a sensor_msgs/CameraInfo. Rectified images follow its P and R, others its K and D.
 
     Where it gives only P and no distortion, P describes the images whether rectified or not.
+    Unless the user has `stated` that images are raw, a message that suggests otherwise is refused.
     """
     binning = np.maximum([info.binning_x, info.binning_y], 1)
     width = int((info.roi.width or info.width) // binning[0])
@@ -75,7 +72,10 @@ def camera_from_info(info: Any, topic: str, *, rectified: bool) -> Camera:
             f"{topic} describes {width}x{height} images: "
             f"a side must be 1 to {MAX_IMAGE_SIDE} pixels"
         )
-    _require_plausible(intrinsics, info, topic)
+    plausibility.require_region_inside(info, topic)
+    if _distorts(info) and not (rectified or stated):
+        plausibility.require_raw(info, topic)
+    plausibility.require_fitting(intrinsics, optical_from_image, info, topic)
     optical_from_image[:3, 3] = _read_stereo_offset(info, topic)
 
     # The message describes the whole sensor, of which the images may be a binned region.
@@ -109,26 +109,6 @@ def _read_stereo_offset(info: Any, topic: str) -> Array:
     return _read_rectification(info, topic).T @ offset
 
 
-def _require_plausible(intrinsics: Array, info: Any, topic: str) -> None:
-    """Refuse a focal length or a principal point that does not suit the sensor's resolution."""
-    focal_x, _, centre_x = intrinsics[0]
-    _, focal_y, centre_y = intrinsics[1]
-
-    side_in_focal_lengths = max(info.width / focal_x, info.height / focal_y)
-    if side_in_focal_lengths > 2 * tan(radians(_WIDEST_DEGREES / 2)):
-        raise SetupError(
-            f"{topic} holds a focal length of {min(focal_x, focal_y):g} pixels, "
-            f"which would see more than {_WIDEST_DEGREES}°: calibrate the camera"
-        )
-
-    leftmost, rightmost = _CENTRE_SHARES
-    if not (leftmost < centre_x / info.width < rightmost and centre_y < info.height):
-        raise SetupError(
-            f"{topic} puts the centre of {info.width}x{info.height} images at "
-            f"({centre_x:.0f}, {centre_y:.0f}): publish the calibration of this resolution"
-        )
-
-
 def _distorts(info: Any) -> bool:
     """Tell whether raw images are distorted. A fisheye's are even with coefficients of zero."""
     equidistant = _COEFFICIENT_COUNTS.get(info.distortion_model) == _FISHEYE_COEFFICIENTS
@@ -152,9 +132,11 @@ def _read_lens(info: Any, topic: str, size: tuple[int, int], intrinsics: Array) 
     if given.size > count or not np.isfinite(given).all():
         raise SetupError(f"{topic} holds a D that does not fit {model}: calibrate the camera")
     coefficients = np.pad(given, (0, count - given.size))
-    return Lens(
+    lens = Lens(
         size,
         tuple(intrinsics.ravel().tolist()),
         tuple(coefficients.tolist()),
         equidistant=equidistant,
     )
+    plausibility.require_unfolded(lens, topic)
+    return lens

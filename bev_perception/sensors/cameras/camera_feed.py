@@ -61,8 +61,11 @@ class CameraFeed:
         if self._calibrations and self._calibrations[-1].content == content:
             return
         camera: Camera | str
+        stated = self.topics.stated_rectified is not None
         try:
-            camera = camera_from_info(info, self.topics.info, rectified=self.topics.rectified)
+            camera = camera_from_info(
+                info, self.topics.info, rectified=self.topics.rectified, stated=stated
+            )
         except SetupError as error:
             camera = str(error)
         if isinstance(camera, Camera) and not self.has_been_calibrated:
