@@ -96,10 +96,11 @@ def _read_rectification(info: Any, topic: str) -> Array:
 def _read_stereo_offset(info: Any, topic: str) -> Array:
     """Return where the fourth column of P puts the camera in its optical frame, in metres."""
     projection = np.array(info.p, float).reshape(3, 4)
-    if not (projection[:, 3].any() and (projection.diagonal() > 0).all()):
+    focal_lengths = projection.diagonal()[:2]
+    shifts = projection[:2, 3]  # CameraInfo defines the third as zero.
+    if not (shifts.any() and (focal_lengths > 0).all()):
         return np.zeros(3)
-    # P is its own camera matrix times [I | -offset], in the axes of the rectified image.
-    offset = -np.linalg.solve(np.triu(projection[:, :3]), projection[:, 3])
+    offset = np.append(-shifts / focal_lengths, 0)
     baseline = np.linalg.norm(offset)
     if not baseline <= _LONGEST_BASELINE:
         raise SetupError(

@@ -21,7 +21,7 @@ def projection(offset):
 @pytest.mark.parametrize("rectified", [True, False])
 def test_a_point_is_seen_where_p_and_r_put_it_after_cropping_and_binning(seed, rectified):
     random = np.random.default_rng(seed)
-    p = projection(random.uniform(-0.6, 0.6, 3) * [1, 1, 0.01])
+    p = projection(random.uniform(-0.6, 0.6, 3) * [1, 1, 0])
     r = Rotation.from_rotvec(random.normal(0, 0.02, 3)).as_matrix()
     window = {"roi": roi(20, 40, 600, 400), "binning_x": 2, "binning_y": 4}
     info = camera_info(size=SIZE, k=np.zeros(9), p=p.ravel(), r=r.ravel(), **window)
