@@ -19,6 +19,9 @@ from bev_perception.sensors.body import Body
 from bev_perception.sensors.frame import Frame, View
 from bev_perception.sensors.transforms import heading
 
+_SQUARE_TOLERANCE = 0.05
+"""The share by which the two focal lengths of a camera with square pixels may differ."""
+
 
 class RigSurvey(Survey[Frame]):
     """The survey of a rig. Without a model's configuration, it leaves the views out."""
@@ -40,6 +43,9 @@ class RigSurvey(Survey[Frame]):
 
     def findings(self) -> Iterator[Finding]:
         yield from super().findings()
+        for camera, view in sorted(self._views.items()):
+            if doubt := _doubt_about_pixels(view):
+                yield Finding("warn", self.recording.cameras[camera].info, doubt)
         if self._odom_frame:
             yield Finding("ok", "TF", f"{self._base_frame} moves in {self._odom_frame}")
         else:
@@ -109,6 +115,17 @@ def _describe_mounting(view: View) -> str:
     return (
         f"{lens}, {degrees(projection.field_of_view):.0f}° wide, "
         f"facing {facing}°, {height:.2f} m above the ground"
+    )
+
+
+def _doubt_about_pixels(view: View) -> str | None:
+    """Say so if the pixels are not square. They can be oblong, so the node cannot refuse that."""
+    focal_x, focal_y, _ = view.intrinsics.diagonal()
+    if abs(focal_y / focal_x - 1) <= _SQUARE_TOLERANCE:
+        return None
+    return (
+        f"the focal lengths are {focal_x:.0f} across and {focal_y:.0f} down, so the pixels are not "
+        "square: unless the images are stretched or unevenly binned, correct the calibration"
     )
 
 
