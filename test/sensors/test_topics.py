@@ -52,7 +52,7 @@ def test_the_user_overrules_the_name_of_the_colour():
 
 
 def test_a_list_needs_one_for_each_camera():
-    with pytest.raises(PerceptionError, match="rectified: .*one for each"):
+    with pytest.raises(PerceptionError, match=r"rectified: .*one for each"):
         validated(RigSettings, {"rectified": [True]}, "parameters")
 
 
