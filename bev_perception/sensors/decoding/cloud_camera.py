@@ -44,7 +44,8 @@ class _Fit(NamedTuple):
 class CloudCamera:
     """A pinhole camera that is fitted to a topic's clouds, to make RGB-D frames of them.
 
-    A cloud must be in its sensor's frame: the optical one, or one with x forward and z up.
+    A cloud must be in its sensor's frame: the optical one, or one with x forward and z up. Gazebo
+    sends the latter axes under the name of the optical frame, and then the name is believed.
     """
 
     def __init__(self, topic: str = "cloud") -> None:
@@ -70,7 +71,7 @@ class CloudCamera:
         intrinsics[:2, 2] = fit.centre
         if fit.looks_along_x:
             depth = xyz[0]
-            frame_from_optical = BODY_FROM_OPTICAL
+            frame_from_optical = None if _is_optical(frame_id) else BODY_FROM_OPTICAL
         else:
             depth = xyz[2]
             frame_from_optical = None
@@ -101,6 +102,11 @@ class CloudCamera:
             )
         self._last_fit = fit
         return fit
+
+
+def _is_optical(frame_id: str) -> bool:
+    """Tell whether a frame has the suffix by which REP 103 marks axes with z forward."""
+    return frame_id.lower().removesuffix("_frame").removesuffix("_link").endswith("optical")
 
 
 def _sample_known_points(xyz: Sequence[Array]) -> tuple[Array, Array]:
