@@ -26,13 +26,19 @@ MILLIMETRES = 1000.0
 """The `units_per_metre` of depths in millimetres."""
 FARTHEST_METRES = 50
 """The limit for the nearest depth of an image. If every depth is beyond it, they are not metres."""
+NEAREST_METRES = 0.04
+"""No camera measures a scene that is nearer than this, so such depths are in another unit."""
 
 _TYPE_CODES = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
 """NumPy's type code for each ROS encoding of depth."""
 _FLOAT_ENCODING = "32FC1"
 """The encoding whose values are metres. Those of the others are millimetres."""
 _UNIT_CHECK_STEP = 16
-"""The pixels between those that are sampled to check that an image is in metres."""
+"""The pixels between those that are sampled to check that an image is in its unit."""
+_TOO_NEAR_SHARE = 0.9
+"""The share of the depths that may be too near, as on a part of the robot before the lens."""
+_SATURATED = 0xFFFF
+"""The 16-bit value by which some cameras say that a depth is out of their range."""
 
 _PNG_SIGNATURE = b"\x89PNG"
 _PNG_SIZE = struct.Struct(">II")
@@ -92,15 +98,16 @@ class CompressedDepth:
     def decoded(self) -> RawDepth:
         """Decompress the image on the CPU. Inverse depth becomes metres.
 
-        Damaged data raises `InputError`, and so does anything but one channel of 16 bits.
+        Damaged data raises `InputError`, and so does anything but one channel of 16 bits, or
+        depths that cannot be in their unit.
         """
         values = self._decompress()
         if not self.inverse:
-            return RawDepth(values, self.units_per_metre)
+            return _in_its_unit(RawDepth(values, self.units_per_metre), self.source)
         a, b = np.array(self.inverse, np.float32)
         metres = np.zeros(values.shape, np.float32)
         np.divide(a, values - b, out=metres, where=values > 0)
-        return RawDepth(metres)
+        return _in_its_unit(RawDepth(metres), self.source)
 
     @property
     def _is_png(self) -> bool:
@@ -135,10 +142,34 @@ def depth_from_message(message: Any, topic: str) -> Depth:
 
 
 def require_metres(depths: Array, topic: str) -> None:
-    """Refuse depths whose known values are all too large to be metres."""
-    known = depths[(depths > 0) & (depths < np.inf)]
-    if known.size and known.min() > FARTHEST_METRES:
-        raise SetupError(f"{topic} has nothing nearer than {known.min():.0f}: send metres")
+    """Refuse depths that no camera can have measured, if they are metres along its view."""
+    finite = depths[np.isfinite(depths)]
+    known = finite[finite > 0]
+    if not known.size:
+        # A single negative value may be a driver's mark for unknown depth.
+        if np.unique(finite[finite < 0]).size > 1:
+            raise SetupError(f"{topic} has only negative depths: send them with the z axis forward")
+        return
+
+    if known.min() > FARTHEST_METRES:
+        finding = f"nothing nearer than {FARTHEST_METRES} m"
+    elif np.count_nonzero(known < NEAREST_METRES) > _TOO_NEAR_SHARE * known.size:
+        finding = f"next to nothing beyond {NEAREST_METRES} m"
+    else:
+        return
+    raise SetupError(
+        f"{topic} has {finding}, so its unit is wrong: "
+        "send metres as floats, or millimetres as 16-bit integers"
+    )
+
+
+def _in_its_unit(depth: RawDepth, topic: str) -> RawDepth:
+    """Return the image, unless a sample of its depths shows that their unit is another."""
+    samples = depth.values[::_UNIT_CHECK_STEP, ::_UNIT_CHECK_STEP]
+    if samples.dtype.kind == "u":
+        samples = samples[samples != _SATURATED]
+    require_metres(samples / depth.units_per_metre, topic)
+    return depth
 
 
 def _raw_depth(message: Any, topic: str) -> RawDepth:
@@ -147,10 +178,8 @@ def _raw_depth(message: Any, topic: str) -> RawDepth:
     within_limits((message.width, message.height), topic)
     pixel_bytes = pixel_rows(message, topic, message.height, dtype.itemsize, message.step)
     values = pixel_bytes.view(dtype)[..., 0]
-    if message.encoding != _FLOAT_ENCODING:
-        return RawDepth(values, MILLIMETRES)
-    require_metres(values[::_UNIT_CHECK_STEP, ::_UNIT_CHECK_STEP], topic)
-    return RawDepth(values)
+    units_per_metre = 1.0 if message.encoding == _FLOAT_ENCODING else MILLIMETRES
+    return _in_its_unit(RawDepth(values, units_per_metre), topic)
 
 
 def _compressed_depth(message: Any, topic: str) -> CompressedDepth:
