@@ -26,6 +26,7 @@ from bev_perception.seam.comparison import Comparison
 from bev_perception.seam.family import Family
 from bev_perception.seam.requests import BenchRequest, Case, ImportRequest
 from bev_perception.seam.scorer import Scorer
+from bev_perception.sensors.assembly.alignment import with_depth_info
 from bev_perception.sensors.assembly.rgbd import RgbdAssembler
 from bev_perception.sensors.rgbd import RgbdFrame
 from bev_perception.sensors.topics import CameraTopics, Content
@@ -50,6 +51,9 @@ class Pvn3dFamily(Family[PoseSettings, RgbdFrame, PoseResult]):
 
     def live_assembler(self, settings: PoseSettings) -> RgbdAssembler:
         topics = settings.camera_topics() or [_DEFAULT_CLOUD]
+        if settings.depth_topic:
+            colour, depth = topics
+            topics = [colour, with_depth_info(colour, depth)]
         return RgbdAssembler(topics, settings.max_skew, live=True)
 
     def recording(self, source: Source, settings: PoseSettings) -> RgbdRecording:

@@ -35,7 +35,7 @@ class PoseTruth:
             poses = list(read_pose_array(message, by_class))
             self._labels[stamp_ns(message)] = message.header.frame_id.lstrip("/"), poses
         # The poses may be in another frame than the camera's, so the recording must read TF.
-        self._tree = TransformTree()
+        self._tree = recording.assembler.tree or TransformTree()
         recording.assembler.tree = self._tree
 
     def pair(self, frames: Iterable[RgbdFrame]) -> Iterator[tuple[RgbdFrame, list[Pose] | None]]:

@@ -11,6 +11,7 @@ from bev_perception.errors import InputError, PerceptionError
 from bev_perception.overlap import on_threads
 from bev_perception.recordings.cameras import find_info_topic, find_topic, first_message
 from bev_perception.recordings.recording import BagRecording
+from bev_perception.sensors.assembly.alignment import frame_of, is_aligned, with_depth_info
 from bev_perception.sensors.assembly.rgbd import RgbdAssembler
 from bev_perception.sensors.decoding.encodings import is_colour, is_depth
 from bev_perception.sensors.image import CompressedImage
@@ -26,7 +27,11 @@ class RgbdRecording(BagRecording[RgbdFrame]):
 
     def __init__(self, source: Source, settings: RgbdSettings) -> None:
         named = [_as_recorded(source, topics) for topics in settings.camera_topics()]
-        super().__init__(source, RgbdAssembler(named or _only_camera(source), settings.max_skew))
+        topics = named or _only_camera(source)
+        if topics[0].content != Content.CLOUD:
+            colour, depth = topics
+            topics = [colour, _with_info_if_unaligned(source, colour, depth)]
+        super().__init__(source, RgbdAssembler(topics, settings.max_skew))
 
     def decode_ahead(self, pairs: Iterable[LabelledFrame]) -> Iterator[LabelledFrame]:
         return decode_pngs(pairs)
@@ -66,30 +71,50 @@ def _as_recorded(source: Source, named: CameraTopics) -> CameraTopics:
     return CameraTopics(image, info, named.content)
 
 
+def _with_info_if_unaligned(
+    source: Source, colour: CameraTopics, depth: CameraTopics
+) -> CameraTopics:
+    """Add the depth's CameraInfo only if it is needed, since TF is then read too."""
+    calibrated = with_depth_info(colour, depth)
+    if calibrated.info not in source.topics_of_type(CAMERA_INFO):
+        return depth
+    topics = colour.image, colour.info, depth.image, calibrated.info
+    messages = [first_message(source, topic) for topic in topics]
+    return depth if is_aligned(*messages) else calibrated
+
+
 def _only_camera(source: Source) -> list[CameraTopics]:
-    """Return the topics of colour and depth in one frame, or else that of a cloud."""
+    """Return colour and depth in one frame, or else a cloud, or else colour and any depth."""
     topics = source.topics_of_type(*IMAGES, CLOUD)
     first = {topic: first_message(source, topic) for topic in topics}
-    choices = list(_image_pairs(source, first)) or _clouds(source, first)
-    cameras = {_frame_id(first[choice[0].image]) for choice in choices}
+    pairs = list(_image_pairs(source, first))
+    clouds = _clouds(source, first)
+
+    def frames(choice: list[CameraTopics]) -> frozenset[str]:
+        return frozenset(frame_of(first[topics.image]) for topics in choice)
+
+    in_one_frame = [pair for pair in pairs if len(frames(pair)) == 1]
+    usable_clouds = [cloud for cloud in clouds if _is_coloured_image(first[cloud[0].image])]
+    # An infrared camera's images have an encoding of depth too.
+    named_as_depth = [pair for pair in pairs if "depth" in pair[-1].image]
+    choices = in_one_frame or usable_clouds or named_as_depth or pairs or clouds
+    cameras = {frames(choice) for choice in choices}
     if len(cameras) != 1:
         raise PerceptionError(
             f"{source} has {len(cameras)} cameras with a cloud, or with colour, CameraInfo and "
-            "aligned depth: name one's topics in --params. "
+            "depth: name one's topics in --params. "
             f"Its topics are: {', '.join(source.topics)}"
         )
     return min(choices, key=_preference)
 
 
 def _image_pairs(source: Source, first: dict[str, Any]) -> Iterator[list[CameraTopics]]:
-    """Yield each calibrated colour topic with each depth topic of the same frame."""
+    """Yield each calibrated colour topic with each depth topic."""
     images = source.topics_of_type(*IMAGES)
     infos = source.topics_of_type(CAMERA_INFO)
     colours = [topic for topic in images if is_colour(first[topic])]
     depths = [topic for topic in images if is_depth(first[topic])]
     for colour, depth in product(colours, depths):
-        if _frame_id(first[colour]) != _frame_id(first[depth]):
-            continue
         if info := find_info_topic(source, colour, first[colour].header.frame_id, infos):
             yield [CameraTopics(colour, info), CameraTopics(depth, "", Content.DEPTH)]
 
@@ -105,12 +130,15 @@ def _has_colour(cloud: Any) -> bool:
     return any(field.name.startswith(("rgb", "red")) or field.name == "r" for field in cloud.fields)
 
 
-def _frame_id(message: Any) -> str:
-    return message.header.frame_id.lstrip("/")
+def _is_coloured_image(cloud: Any) -> bool:
+    return _has_colour(cloud) and cloud.height != 1
 
 
-def _preference(choice: list[CameraTopics]) -> tuple[bool, int, bool, int]:
+def _preference(choice: list[CameraTopics]) -> tuple[int, ...]:
     """Rank the choices: rectified colour and aligned depth first, and then the shortest names."""
     colour = choice[0]
     depth = choice[-1]
-    return not colour.rectified, len(colour.image), "align" not in depth.image, len(depth.image)
+    colour_rank = not colour.rectified, len(colour.image)
+    # In a namespace like depth_camera, only the count tells depth from infrared.
+    depth_rank = "align" not in depth.image, -depth.image.count("depth"), len(depth.image)
+    return *colour_rank, *depth_rank

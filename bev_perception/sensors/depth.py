@@ -1,7 +1,7 @@
 """Depth images in the forms that cameras send.
 
-Wrap an array in `RawDepth`, or give a ROS message to `depth_from_message`. Both forms of `Depth`
-have a `size`, and a method `decoded` that returns plain values as a `RawDepth`.
+Wrap an array in `RawDepth`, or give a ROS message to `depth_from_message`. Every form of `Depth`
+has a `size`, and a method `decoded` that returns plain values as a `RawDepth`.
 """
 
 import struct
@@ -21,6 +21,7 @@ from bev_perception.sensors.decoding.encodings import (
     within_limits,
 )
 from bev_perception.sensors.decoding.rvl import decode_rvl
+from bev_perception.sensors.registration import Registration
 
 MILLIMETRES = 1000.0
 """The `units_per_metre` of depths in millimetres."""
@@ -126,11 +127,34 @@ class CompressedDepth:
         return values
 
 
-Depth = RawDepth | CompressedDepth
-"""A depth image in either form."""
+StoredDepth = RawDepth | CompressedDepth
+"""A depth image as a message stores it."""
 
 
-def depth_from_message(message: Any, topic: str) -> Depth:
+@dataclass(frozen=True)
+class UnalignedDepth:
+    """The image of a depth camera that has another view than the colour camera."""
+
+    stored: StoredDepth
+    registration: Registration
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The width and the height in pixels, once it is registered."""
+        return self.registration.size
+
+    def decoded(self) -> RawDepth:
+        """Decode the image, and register it to the colour camera's view."""
+        values, units_per_metre = self.stored.decoded()
+        metres = np.divide(values, units_per_metre, dtype=np.float32)
+        return RawDepth(self.registration.registered(metres))
+
+
+Depth = StoredDepth | UnalignedDepth
+"""A depth image in any form."""
+
+
+def depth_from_message(message: Any, topic: str) -> StoredDepth:
     """Read a sensor_msgs/Image, or the CompressedImage of compressed_depth_image_transport.
 
     Raw values are not copied, and compressed ones are not yet decoded. A message that cannot be

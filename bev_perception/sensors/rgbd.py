@@ -43,5 +43,5 @@ class RgbdFrame:
             raise SetupError(
                 f"the depth is {depth_width}x{depth_height} and the colour "
                 f"{colour_width}x{colour_height}, so they show different views: "
-                "use depth that is aligned to the colour"
+                "use depth that is aligned to the colour, or publish its own CameraInfo beside it"
             )
