@@ -14,6 +14,7 @@ from test.ros.test_pose_node import FRAME, IMAGES, NAMES, ORACLE, answer
 pytest.importorskip("rclpy")
 
 
+@pytest.mark.slow
 def test_known_poses_from_depth_that_is_upside_down(start_node, small_model, engine):
     width, height = FRAME.depth.size
     intrinsics = FRAME.intrinsics.copy()
