@@ -93,6 +93,19 @@ class CompressedImage:
         end = self.data.rfind(_JPEG_END_OF_IMAGE)
         return end > 0 and self.data.find(_JPEG_START_OF_SCAN, end) < 0
 
+    @property
+    def is_grey(self) -> bool:
+        """Whether the file has a single channel, to judge by its header."""
+        with _open_image(self.data, self.source) as image:
+            return PIL.Image.getmodebase(image.mode) == "L"
+
+    def mosaic(self) -> Array:
+        """Decode the file to bytes [row, column, 1]. Of 16 bits, the high byte is kept."""
+        with _open_image(self.data, self.source) as image:
+            require_size(self.source, image.size, self.size)
+            samples = np.atleast_3d(np.asarray(image))[..., :1]
+        return (samples >> 8).astype(np.uint8) if samples.itemsize > 1 else samples
+
     def decoded(self) -> RawImage:
         """Decode the file to RGB.
 
@@ -121,8 +134,10 @@ class SubsampledImage:
 
     def planes(self) -> Array:
         """Return the samples as bytes [row, column, channel], decompressed if need be."""
+        if isinstance(self.samples, CompressedImage):
+            return self.samples.mosaic()
         channels = 2 if self.layout in ("uyvy", "yuyv") else 1
-        return self.samples.decoded().pixels[..., :channels]
+        return self.samples.pixels[..., :channels]
 
     def decoded(self) -> RawImage:
         """Convert the samples to RGB."""

@@ -31,7 +31,7 @@ _PACKED_YUV = {"uyvy": "uyvy", "yuv422": "uyvy", "yuyv": "yuyv", "yuv422_yuy2": 
 """The layout of each encoding in which two pixels of a row share their colour."""
 _PLANAR_YUV = ("nv12", "nv21")
 """The encodings in which 2x2 pixels share their colour, which has a plane of its own."""
-_BAYER = re.compile(r"bayer_(?P<layout>rggb|grbg|gbrg|bggr)(?P<bits>8|16)\b")
+BAYER = re.compile(r"bayer_(?P<layout>rggb|grbg|gbrg|bggr)(?P<bits>8|16)\b")
 _SHORTEST_SUBSAMPLED_SIDE = 4
 
 
@@ -63,9 +63,20 @@ def is_depth(message: Any) -> bool:
 
 
 def is_colour(message: Any) -> bool:
-    """Tell whether a raw or compressed image message is neither depth nor grey."""
+    """Tell whether a raw or compressed image message shows colour that can be decoded."""
     is_grey = _encoding_or_format(message).startswith(("mono", "8UC1"))
-    return not (is_depth(message) or is_grey)
+    return not (is_measurement(message) or is_grey or is_zstd(message))
+
+
+def is_measurement(message: Any) -> bool:
+    """Tell whether an image holds depth, ids or other numbers that are not brightness."""
+    is_wide = _encoding_or_format(message).startswith(("16S", "32S", "32F", "64F"))
+    return is_wide or is_depth(message)
+
+
+def is_zstd(message: Any) -> bool:
+    """Tell whether an image message is of image_transport's zstd plugin, which is not decoded."""
+    return "zstd" in _encoding_or_format(message)
 
 
 def within_limits(size: tuple[int, int], topic: str) -> tuple[int, int]:
@@ -101,15 +112,19 @@ def _encoding_or_format(message: Any) -> str:
 
 
 def _compressed_image(message: Any, topic: str, size: tuple[int, int] | None) -> StoredImage:
+    if is_zstd(message):
+        raise SetupError(f"{topic} uses the zstd transport: send raw, JPEG, PNG or video images")
     data = bytes(message.data)
     size = size or within_limits(CompressedImage.size_of(data, topic), topic)
     image = CompressedImage(data, size, topic)
-    # image_transport compresses a mosaic as grey, unless it says that it made colour.
-    if message.format.endswith(("bgr8", "rgb8")):
+    mosaic = BAYER.search(message.format)
+    if not mosaic:
         return image
-    if mosaic := _BAYER.match(message.format):
-        return _subsampled_image(image, mosaic["layout"], size, topic)
-    return image
+    # Some drivers claim to have made colour of a mosaic that they compressed as it was.
+    claims_colour = message.format.rstrip().endswith(("bgr8", "rgb8", "bgr16", "rgb16"))
+    if claims_colour and not image.is_grey:
+        return image
+    return _subsampled_image(image, mosaic["layout"], size, topic)
 
 
 def _samples_and_layout(message: Any, topic: str, size: tuple[int, int]) -> tuple[Array, str]:
@@ -127,7 +142,7 @@ def _samples_and_layout(message: Any, topic: str, size: tuple[int, int]) -> tupl
         samples = pixel_rows(message, topic, height * 3 // 2, pixel_bytes=1, step=step)
         return samples, encoding
 
-    if mosaic := _BAYER.fullmatch(encoding):
+    if mosaic := BAYER.fullmatch(encoding):
         pixel_bytes = int(mosaic["bits"]) // 8
         samples = pixel_rows(message, topic, height, pixel_bytes, message.step)
         highest_bytes = samples[..., :1] if message.is_bigendian else samples[..., -1:]
