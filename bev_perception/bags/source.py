@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Protocol
 
-from bev_perception.messages.kinds import TF
+from bev_perception.messages.kinds import TF, VIDEOS
 
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 CLOUD = "sensor_msgs/msg/PointCloud2"
-IMAGES = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
+IMAGES = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage", *VIDEOS
 
 
 class Source(Protocol):

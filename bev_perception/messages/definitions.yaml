@@ -75,3 +75,21 @@ autoware_perception_msgs:
     - uint8 type
     - geometry_msgs/Polygon footprint
     - geometry_msgs/Vector3 dimensions
+
+foxglove_msgs:
+  CompressedVideo:
+    - builtin_interfaces/Time timestamp
+    - string frame_id
+    - uint8[] data
+    - string format
+
+ffmpeg_image_transport_msgs:
+  FFMPEGPacket:
+    - std_msgs/Header header
+    - int32 width
+    - int32 height
+    - string encoding
+    - uint64 pts
+    - uint8 flags
+    - bool is_bigendian
+    - uint8[] data

@@ -5,6 +5,7 @@ from typing import Any
 
 TF = "tf2_msgs/msg/TFMessage"
 IMAGE = "sensor_msgs/msg/Image"
+VIDEOS = "foxglove_msgs/msg/CompressedVideo", "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"
 DETECTION_ARRAY = "vision_msgs/msg/Detection3DArray"
 
 ATTRIBUTE = "attribute:"

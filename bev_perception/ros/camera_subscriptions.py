@@ -9,6 +9,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from tf2_msgs.msg import TFMessage
 
+from bev_perception.errors import UnavailableError
 from bev_perception.ros.subscription import (
     BEST_EFFORT,
     IMAGE_POLICIES,
@@ -17,8 +18,10 @@ from bev_perception.ros.subscription import (
     Subscription,
 )
 from bev_perception.sensors.assembly.assembler import AnyFrame, FrameAssembler
+from bev_perception.sensors.decoding.packets import with_header
 from bev_perception.sensors.stamps import stamp_ns
 from bev_perception.sensors.topics import CameraTopics, Content, is_compressed
+from bev_perception.sensors.transports import COLOUR_TRANSPORTS, VIDEO_TRANSPORTS
 
 _CAMERA_QUEUE_DEPTH = 5
 _TF_QUEUE_DEPTH = 100
@@ -54,6 +57,9 @@ class CameraSubscriptions(Generic[AnyFrame]):
         self._images: dict[int, Subscription] = {}
         self._fallbacks: dict[int, Subscription] = {}
         """The compressed topics of cameras whose raw topics have so far been silent."""
+        self._decoded = node.create_guard_condition(self._after_input)
+        """It wakes the executor when another thread has decoded a video's picture."""
+        assembler.on_decoded = self._decoded.trigger
 
     def open_images(self) -> None:
         """Subscribe to each camera's images, and to the compressed copy of each raw topic."""
@@ -81,15 +87,37 @@ class CameraSubscriptions(Generic[AnyFrame]):
         self.close_images()
         for subscription in self._transforms + self._infos:
             subscription.close()
+        self._assembler.clear("the node was closed")  # No decoder may trigger a destroyed guard.
+        self._node.destroy_guard_condition(self._decoded)
 
     def tend(self) -> None:
         """Adapt to the publishers' QoS, and release sets that wait in vain. Call it each second."""
-        for subscription in [*self._infos, *self._images.values(), *self._fallbacks.values()]:
+        for subscription in self._infos:
             subscription.adapt()
+        for camera in list(self._fallbacks):
+            self._fall_back_on_video(camera)
+        for subscription in [*self._images.values(), *self._fallbacks.values()]:
+            try:
+                subscription.adapt()
+            except UnavailableError as error:
+                self._assembler.ledger.note(f"{subscription.topic} cannot be read", error)
         latest_arrival = max(self.last_arrivals.values(), default=0)
         if time.monotonic() - latest_arrival > _IDLE_SECONDS:
             # Sets wait for their poses by later images' stamps, and no later ones are coming.
             self._deliver_frames(last=True)
+
+    def _fall_back_on_video(self, camera: int) -> None:
+        """Listen to a camera's video, if that is the only form in which it is published."""
+        topics = self._assembler.topics[camera]
+        if topics.content != Content.COLOUR:
+            return
+        raw_topic = self._node.resolve_topic_name(topics.image)
+        forms = [raw_topic + transport for transport in ("", *COLOUR_TRANSPORTS)]
+        best = next(filter(self._node.count_publishers, forms), raw_topic)
+        if best not in (raw_topic, self._fallbacks[camera].topic):
+            self._fallbacks[camera].close()
+            add = partial(self._add_image, camera)
+            self._fallbacks[camera] = self._subscribe(CompressedImage, best, add, IMAGE_POLICIES)
 
     def _subscribe_to_tf(self) -> list[Subscription]:
         add_moving = partial(self._assembler.add_transforms, static=False)
@@ -119,16 +147,19 @@ class CameraSubscriptions(Generic[AnyFrame]):
 
         def receive(message: Any) -> None:
             add(message)
-            self._deliver_frames()
-            self._after_message()
+            self._after_input()
 
         return Subscription(self._node, message_class, topic, receive, policies, depth)
+
+    def _after_input(self) -> None:
+        self._deliver_frames()
+        self._after_message()
 
     def _add_image(self, camera: int, message: Any) -> None:
         if isinstance(message, Image) and camera in self._fallbacks:
             # Raw images come, so the publisher need not compress them for us.
             self._fallbacks.pop(camera).close()
-        self._note_arrival(camera, stamp_ns(message))
+        self._note_arrival(camera, stamp_ns(with_header(message)))
         self._assembler.add_image(camera, message)
 
     def _note_arrival(self, camera: int, stamp: int) -> None:
@@ -149,6 +180,6 @@ def _expected_class(topics: CameraTopics) -> type:
     """Return the message class that a camera's content and the name of its topic suggest."""
     if topics.content == Content.CLOUD:
         return PointCloud2
-    if is_compressed(topics.image):
+    if is_compressed(topics.image) or topics.image.endswith(VIDEO_TRANSPORTS):
         return CompressedImage
     return Image

@@ -1,5 +1,6 @@
 """A few seconds of the live camera and TF topics, to be read like a bag."""
 
+import logging
 import os
 import time
 from collections.abc import Collection, Iterator
@@ -11,12 +12,16 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
 from bev_perception.bags.source import CAMERA_INFO, CLOUD, IMAGES
+from bev_perception.errors import UnavailableError
 from bev_perception.messages.kinds import TF
 from bev_perception.ros.dds import profile_variables
 from bev_perception.ros.message_types import message_class
 from bev_perception.ros.subscription import IMAGE_POLICIES, STATE_POLICIES, Subscription
+from bev_perception.sensors.decoding.packets import as_packet
 from bev_perception.sensors.stamps import SECOND, stamp_ns
-from bev_perception.sensors.topics import COMPRESSED, Content
+from bev_perception.sensors.transports import COLOUR_TRANSPORTS, without_transport
+
+logger = logging.getLogger(__name__)
 
 _LARGE_TYPES = *IMAGES, CLOUD
 _DISCOVERY_SECONDS = 2.0
@@ -29,7 +34,7 @@ class LiveCapture:
     """A `Source` of the messages that came while it listened.
 
     Every image or cloud holds the data of the first on its topic, since seconds of raw images
-    would take gigabytes.
+    would take gigabytes. The packets of a video keep their own.
     """
 
     notes = ()
@@ -86,11 +91,16 @@ class LiveCapture:
         for topic, message_type in sorted(published.items()):
             if not self._wants(topic, message_type, published):
                 continue
+            try:
+                published_class = message_class(message_type)
+            except UnavailableError as error:
+                logger.warning("Leaving out %s, since %s", topic, error)
+                continue
             self.topics[topic] = message_type
             is_large = message_type in _LARGE_TYPES
             subscription = Subscription(
                 node,
-                message_class(message_type),
+                published_class,
                 topic,
                 partial(self._add, topic),
                 policies=IMAGE_POLICIES if is_large else STATE_POLICIES,
@@ -100,15 +110,20 @@ class LiveCapture:
 
     def _wants(self, topic: str, message_type: str, published: Collection[str]) -> bool:
         # Listening to the compressed copy of a raw topic would make the driver compress it.
-        for suffix in (COMPRESSED, Content.DEPTH.value):
-            if topic.endswith(suffix) and topic.removesuffix(suffix) in published:
-                return False
+        raw_topic = without_transport(topic)
+        forms = [raw_topic + transport for transport in ("", *COLOUR_TRANSPORTS)]
+        if topic.endswith("compressedDepth"):
+            forms = [raw_topic]
+        if next((form for form in forms if form in published), topic) != topic:
+            return False
         if message_type == CLOUD or topic.endswith("compressedDepth"):
             return self._with_depth and message_type in _LARGE_TYPES
         return message_type in (*IMAGES, CAMERA_INFO, TF)
 
     def _add(self, topic: str, message: Any) -> None:
-        if self.topics[topic] in _LARGE_TYPES:
+        if packet := as_packet(message):
+            message = packet
+        elif self.topics[topic] in _LARGE_TYPES:
             message.data = self._first_data.setdefault(topic, message.data)
         self._entries.append((topic, message))
 

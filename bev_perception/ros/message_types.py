@@ -5,12 +5,20 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+from bev_perception.errors import UnavailableError
+
 
 @cache
 def message_class(message_type: str) -> Any:
     """Return the class of a type such as "sensor_msgs/msg/Image"."""
     package, _, name = message_type.split("/")
-    return getattr(import_module(f"{package}.msg"), name)
+    try:
+        return getattr(import_module(f"{package}.msg"), name)
+    except (ModuleNotFoundError, AttributeError) as error:
+        debian_package = "ros-$ROS_DISTRO-" + package.replace("_", "-")
+        raise UnavailableError(
+            f"{message_type} is not installed: run apt install {debian_package}"
+        ) from error
 
 
 def new_message(message_type: str) -> Any:

@@ -12,8 +12,10 @@ from typing import Any
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import SubscriptionEventCallbacks
-from sensor_msgs.msg import CompressedImage, Image
 
+from bev_perception.bags.source import IMAGES
+from bev_perception.ros.message_types import message_class
+from bev_perception.sensors.decoding.packets import with_header
 from bev_perception.sensors.stamps import stamp_ns
 
 Policy = tuple[Any, Any]
@@ -27,10 +29,7 @@ IMAGE_POLICIES = BEST_EFFORT, RELIABLE
 STATE_POLICIES = BEST_EFFORT, RELIABLE, LATCHED
 """The policies for messages that may be sent only once, such as calibration and static TF."""
 
-_IMAGE_CLASSES = {
-    "sensor_msgs/msg/Image": Image,
-    "sensor_msgs/msg/CompressedImage": CompressedImage,
-}
+_IMAGE_CLASS_NAMES = {message_type.rpartition("/")[2] for message_type in IMAGES}
 
 
 def qos(policy: Policy, depth: int = 100) -> QoSProfile:
@@ -48,15 +47,15 @@ class Subscription:
     def __init__(
         self,
         node: Node,
-        message_class: type,
+        expected_class: type,
         topic: str,
         receive: Callable[[Any], None],
         policies: tuple[Policy, ...],
         depth: int = 5,
     ) -> None:
         self._node = node
-        self._message_class = message_class
-        self._topic = topic
+        self._message_class = expected_class
+        self.topic = topic
         self._receive = receive
         self._policies = policies
         self._depth = depth
@@ -66,8 +65,11 @@ class Subscription:
         self._listen_with(set(policies))
 
     def adapt(self) -> None:
-        """Keep only the policies that suit the topic's publishers, or all if it has none."""
-        resolved_topic = self._node.resolve_topic_name(self._topic)
+        """Keep only the policies that suit the topic's publishers, or all if it has none.
+
+        It raises `UnavailableError` if they send video in a message that is not installed.
+        """
+        resolved_topic = self._node.resolve_topic_name(self.topic)
         publishers = self._node.get_publishers_info_by_topic(resolved_topic)
         if not publishers:
             self._listen_with(set(self._policies))
@@ -80,11 +82,12 @@ class Subscription:
         self._listen_with(set())
 
     def _correct_image_class(self, published_type: str) -> None:
-        """Switch between raw and compressed images, which a topic's name only suggests."""
-        if self._message_class not in _IMAGE_CLASSES.values():
+        """Switch between raw images, compressed ones and video, which a name only suggests."""
+        takes_images = self._message_class.__name__ in _IMAGE_CLASS_NAMES
+        if not takes_images or published_type not in IMAGES:
             return
-        published_class = _IMAGE_CLASSES.get(published_type)
-        if published_class and published_class is not self._message_class:
+        published_class = message_class(published_type)
+        if published_class is not self._message_class:
             self.close()
             self._message_class = published_class
 
@@ -100,7 +103,7 @@ class Subscription:
         for policy in policies - self._open_subscriptions.keys():
             self._open_subscriptions[policy] = self._node.create_subscription(
                 self._message_class,
-                self._topic,
+                self.topic,
                 partial(self._take, policy),
                 qos(policy, self._depth),
                 # That some of these policies do not match is expected, and needs no warning.
@@ -111,7 +114,7 @@ class Subscription:
 
     def _take(self, policy: Policy, message: Any) -> None:
         if self._policies == IMAGE_POLICIES:  # Other messages do no harm if they repeat.
-            stamp = stamp_ns(message)
+            stamp = stamp_ns(with_header(message))
             if self._came_by_another_policy(stamp, policy):
                 return
             self._recent_images.append((stamp, policy))

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 from bev_perception.errors import InputError
 from bev_perception.sensors.cameras.camera_feed import CameraFeed
+from bev_perception.sensors.decoding.packets import as_packet
+from bev_perception.sensors.decoding.video_streams import CameraOutcome, VideoStreams
 from bev_perception.sensors.depth import Depth
 from bev_perception.sensors.image import Image
 from bev_perception.sensors.ledger import Ledger
@@ -57,6 +59,13 @@ class FrameAssembler(ABC, Generic[AnyFrame]):
         """The time between the first and the last exposure of the latest frame."""
         self.tree: TransformTree | None = None
         """The TF tree. An assembler without one is given no TF messages."""
+        self.on_decoded: Callable[[], None] | None = None
+        """What another thread calls when a video's picture is ready, so that `frames` is asked.
+
+        Without it, a picture waits for its camera's next packet, so timing changes no result.
+        """
+        self._videos: VideoStreams | None = None
+        """It is made for the first packet, since its threads cannot be pickled."""
         self._waiting: deque[ImageSet] = deque()
 
     def add_transforms(self, message: Any, *, static: bool) -> None:
@@ -71,14 +80,15 @@ class FrameAssembler(ABC, Generic[AnyFrame]):
         self.feeds[camera].add_info(message)
 
     def add_image(self, camera: int, message: Any) -> None:
-        self.ledger.cameras[camera].received += 1
-        time_stepped_back = self.synchroniser.add(camera, stamp_ns(message), message)
-        if time_stepped_back:
-            self._drop_waiting("time stepped back")
-        self._take_sets(last=False)
+        """Take an image, a cloud or a packet of a video."""
+        if not self._videos and as_packet(message):
+            self._videos = VideoStreams([topics.image for topics in self.topics], self.on_decoded)
+        self._receive(self._videos.add(camera, message) if self._videos else [(camera, message)])
 
     def frames(self, *, last: bool = False) -> Iterator[AnyFrame]:
         """Yield the frames that are ready, in order. With `last`, no set waits any longer."""
+        if self._videos and self.on_decoded:
+            self._receive(self._videos.take_ready())
         while self._waiting:
             images = self._waiting[0]
             age = self.synchroniser.front - max(image.stamp for image in images.values())
@@ -96,12 +106,14 @@ class FrameAssembler(ABC, Generic[AnyFrame]):
 
     def finish(self) -> Iterator[AnyFrame]:
         """Yield the frames that remain when the input has ended."""
+        self._finish_videos()
         self._take_sets(last=True)
         yield from self.frames(last=True)
         self.synchroniser.clear(UNMATCHED)
 
     def clear(self, reason: str) -> None:
         """Drop every image and set that is waiting."""
+        self._finish_videos()
         self.synchroniser.clear(f"was waiting when {reason}")
         self._drop_waiting(reason)
 
@@ -133,6 +145,26 @@ class FrameAssembler(ABC, Generic[AnyFrame]):
 
         Raise InputError to drop the set. If `patient`, raise NotYetError to be asked again.
         """
+
+    def _receive(self, outcomes: Iterable[CameraOutcome]) -> None:
+        for camera, outcome in outcomes:
+            self.ledger.cameras[camera].received += 1
+            if isinstance(outcome, InputError):
+                self.ledger.drop_image(camera, outcome)
+            else:
+                self._queue_image(camera, outcome)
+
+    def _queue_image(self, camera: int, message: Any) -> None:
+        """Put an image on its way into a set."""
+        time_stepped_back = self.synchroniser.add(camera, stamp_ns(message), message)
+        if time_stepped_back:
+            self._drop_waiting("time stepped back")
+        self._take_sets(last=False)
+
+    def _finish_videos(self) -> None:
+        if self._videos:
+            self._receive(self._videos.finish())
+            self._videos = None
 
     def _wait_once(self, camera: int, patient: bool) -> None:
         """Wait for what a camera lacks, but only once, or its fault would delay every set."""

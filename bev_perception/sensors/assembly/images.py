@@ -29,16 +29,15 @@ class ImageAssembler(FrameAssembler[CameraImage]):
         super().__init__(topics, max_skew=0, live=False)
         self.queues = len(topics)
 
-    def add_image(self, camera: int, message: Any) -> None:
-        self.ledger.cameras[camera].received += 1
-        self.ledger.receive_set()
-        self._waiting.append({camera: Stamped(stamp_ns(message), message)})
-
     def queue_of(self, frame: CameraImage) -> int:
         return frame.camera
 
     def images_in(self, frame: CameraImage) -> dict[int, Image]:
         return {frame.camera: frame.image}
+
+    def _queue_image(self, camera: int, message: Any) -> None:
+        self.ledger.receive_set()
+        self._waiting.append({camera: Stamped(stamp_ns(message), message)})
 
     def _assemble(self, images: ImageSet, patient: bool) -> CameraImage:
         [(camera, (stamp, message))] = images.items()
