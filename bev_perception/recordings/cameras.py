@@ -1,14 +1,16 @@
 """Finds the cameras among recorded topics: their images, and the CameraInfo of each."""
 
 import logging
-from collections import defaultdict
 from typing import Any
 
 from bev_perception.bags.source import CAMERA_INFO, IMAGES, Source
 from bev_perception.errors import PerceptionError
-from bev_perception.sensors.decoding.encodings import is_depth
+from bev_perception.recordings.streams import one_stream_a_camera
+from bev_perception.sensors.decoding.encodings import is_measurement
+from bev_perception.sensors.decoding.packets import with_header
 from bev_perception.sensors.settings import MAX_CAMERAS, RigSettings
-from bev_perception.sensors.topics import COMPRESSED, CameraTopics, sibling_info_topic
+from bev_perception.sensors.topics import CameraTopics, sibling_info_topic
+from bev_perception.sensors.transports import COLOUR_TRANSPORTS, without_transport
 
 logger = logging.getLogger(__name__)
 
@@ -20,42 +22,45 @@ def find_cameras(source: Source, settings: RigSettings) -> list[CameraTopics]:
     if settings.image_topics:
         return [
             CameraTopics(
-                find_topic(source, images, named.image, named.image + COMPRESSED),
+                find_colour_topic(source, named.image),
                 find_topic(source, infos, named.info),
             )
             for named in settings.camera_topics()
         ]
 
-    choices_by_info: defaultdict[str, list[CameraTopics]] = defaultdict(list)
+    calibrated = {}
     for image in images:
         first = first_message(source, image)
-        if is_depth(first):
+        if is_measurement(first):
             continue
         if info := find_info_topic(source, image, first.header.frame_id, infos):
-            choices_by_info[info].append(CameraTopics(image, info))
+            calibrated[CameraTopics(image, info)] = first
         else:
             logger.warning("Leaving out %s: it has no CameraInfo", image)
-    if not 0 < len(choices_by_info) <= MAX_CAMERAS:
+    cameras = one_stream_a_camera(calibrated)
+    if not 0 < len(cameras) <= MAX_CAMERAS:
         raise PerceptionError(
-            f"{source} has {len(choices_by_info)} cameras with images and CameraInfo, and a rig "
+            f"{source} has {len(cameras)} cameras with images and CameraInfo, and a rig "
             f"has 1 to {MAX_CAMERAS}. Its topics are: {', '.join(source.topics)}"
         )
-    return [min(choices, key=_preference) for choices in choices_by_info.values()]
-
-
-def _preference(camera: CameraTopics) -> tuple[bool, bool, int]:
-    """Rank one camera's image topics: rectified first, then in colour, then the shortest name."""
-    return not camera.rectified, "color" not in camera.image, len(camera.image)
+    return cameras
 
 
 def first_message(source: Source, topic: str) -> Any:
+    """Return a topic's first message, in a form that has a header."""
     _, message = next(source.messages([topic]))
-    return message
+    return with_header(message)
+
+
+def find_colour_topic(source: Source, name: str) -> str:
+    """Return the image topic of this name, or else its best compressed form."""
+    compressed = [name + transport for transport in COLOUR_TRANSPORTS]
+    return find_topic(source, source.topics_of_type(*IMAGES), name, *compressed)
 
 
 def find_info_topic(source: Source, image: str, frame_id: str, infos: list[str]) -> str | None:
     """Return the CameraInfo beside an image topic, or else the most alike one in its frame."""
-    sibling = sibling_info_topic(image)
+    sibling = sibling_info_topic(without_transport(image))
     if sibling in infos:
         return sibling
     same_frame = [info for info in infos if first_message(source, info).header.frame_id == frame_id]

@@ -2,12 +2,12 @@
 
 from bev_perception.bags.source import IMAGES, Source
 from bev_perception.errors import PerceptionError
-from bev_perception.recordings.cameras import find_topic, first_message
+from bev_perception.recordings.cameras import find_colour_topic, first_message
 from bev_perception.recordings.recording import BagRecording
+from bev_perception.recordings.streams import one_stream_a_camera
 from bev_perception.sensors.assembly.images import CameraImage, ImageAssembler
-from bev_perception.sensors.decoding.encodings import is_depth
 from bev_perception.sensors.settings import MAX_CAMERAS, ImageSettings
-from bev_perception.sensors.topics import COMPRESSED, CameraTopics
+from bev_perception.sensors.topics import CameraTopics
 
 
 class ImageRecording(BagRecording[CameraImage]):
@@ -24,15 +24,12 @@ class ImageRecording(BagRecording[CameraImage]):
 
 
 def _image_topics(source: Source, settings: ImageSettings) -> list[str]:
-    """Return the named topics, or else all but depth and the compressed copies of raw ones."""
-    images = source.topics_of_type(*IMAGES)
+    """Return the named topics, or else one topic of each camera."""
     if settings.image_topics:
-        return [
-            find_topic(source, images, name, name + COMPRESSED) for name in settings.image_topics
-        ]
-    copies = {topic + COMPRESSED for topic in images}
-    originals = [topic for topic in images if topic not in copies]
-    topics = [topic for topic in originals if not is_depth(first_message(source, topic))]
+        return [find_colour_topic(source, name) for name in settings.image_topics]
+    images = source.topics_of_type(*IMAGES)
+    first_messages = {CameraTopics(image, ""): first_message(source, image) for image in images}
+    topics = [camera.image for camera in one_stream_a_camera(first_messages)]
     if not 0 < len(topics) <= MAX_CAMERAS:
         raise PerceptionError(
             f"{source} has {len(topics)} image topics, and 1 to {MAX_CAMERAS} can be used. "
