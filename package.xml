@@ -8,8 +8,6 @@
 
   <exec_depend>autoware_perception_msgs</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
-  <exec_depend>ffmpeg_image_transport_msgs</exec_depend>
-  <exec_depend>foxglove_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>

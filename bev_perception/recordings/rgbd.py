@@ -9,7 +9,12 @@ from typing import Any
 from bev_perception.bags.source import CAMERA_INFO, CLOUD, IMAGES, Source
 from bev_perception.errors import InputError, PerceptionError
 from bev_perception.overlap import on_threads
-from bev_perception.recordings.cameras import find_info_topic, find_topic, first_message
+from bev_perception.recordings.cameras import (
+    find_colour_topic,
+    find_info_topic,
+    find_topic,
+    first_message,
+)
 from bev_perception.recordings.recording import BagRecording
 from bev_perception.sensors.assembly.alignment import frame_of, is_aligned, with_depth_info
 from bev_perception.sensors.assembly.rgbd import RgbdAssembler
@@ -31,7 +36,9 @@ class RgbdRecording(BagRecording[RgbdFrame]):
         if topics[0].content != Content.CLOUD:
             colour, depth = topics
             topics = [colour, _with_info_if_unaligned(source, colour, depth)]
-        super().__init__(source, RgbdAssembler(topics, settings.max_skew))
+        super().__init__(
+            source, RgbdAssembler(settings.with_rectification(topics), settings.max_skew)
+        )
 
     def decode_ahead(self, pairs: Iterable[LabelledFrame]) -> Iterator[LabelledFrame]:
         return decode_pngs(pairs)
@@ -40,9 +47,11 @@ class RgbdRecording(BagRecording[RgbdFrame]):
         if self.cameras[0].content == Content.CLOUD:
             return {"cloud_topic": self.cameras[0].image}
         colour, depth = self.cameras
-        parameters = {"image_topic": colour.image, "depth_topic": depth.image}
+        parameters: dict[str, Any] = {"image_topic": colour.image, "depth_topic": depth.image}
         if colour.info != sibling_info_topic(colour.image):
             parameters["info_topic"] = colour.info
+        if colour.stated_rectified is not None:
+            parameters["rectified"] = colour.rectified
         return parameters
 
 
@@ -62,9 +71,12 @@ def _decode(pair: LabelledFrame) -> LabelledFrame:
 
 def _as_recorded(source: Source, named: CameraTopics) -> CameraTopics:
     """Return the names under which a camera's topics were recorded."""
-    types = [CLOUD] if named.content == Content.CLOUD else IMAGES
-    compressed = named.image + named.content.value
-    image = find_topic(source, source.topics_of_type(*types), named.image, compressed)
+    if named.content == Content.COLOUR:
+        image = find_colour_topic(source, named.image)
+    else:
+        types = [CLOUD] if named.content == Content.CLOUD else IMAGES
+        compressed = named.image + named.content.value
+        image = find_topic(source, source.topics_of_type(*types), named.image, compressed)
     info = ""
     if named.info:
         info = find_topic(source, source.topics_of_type(CAMERA_INFO), named.info)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
+from bev_perception.sensors.transports import without_transport
+
 COMPRESSED = "/compressed"
 """What image_transport adds to the name of a colour topic for its compressed form."""
 _RECTIFIED_WORDS = frozenset({"rect", "rectified", "undist", "undistorted"})
@@ -48,7 +50,7 @@ def _is_named_rectified(image_topic: str) -> bool:
     The last part of the name that says either decides. The namespace of the camera, such as
     rect_cam in /rect_cam/image, says nothing unless it is just that word.
     """
-    parts = image_topic.removesuffix(COMPRESSED).split("/")
+    parts = without_transport(image_topic).split("/")
     image_parts = (index for index, part in enumerate(parts) if "image" in part.lower())
     image_index = max(image_parts, default=len(parts) - 1)
     for index, part in reversed(list(enumerate(parts))):
@@ -64,7 +66,7 @@ def _is_named_rectified(image_topic: str) -> bool:
 
 def sibling_info_topic(image_topic: str) -> str:
     """Return the topic camera_info in the namespace of an image topic."""
-    namespace, slash, _ = image_topic.removesuffix(COMPRESSED).rpartition("/")
+    namespace, slash, _ = without_transport(image_topic).rpartition("/")
     return f"{namespace}{slash}camera_info"
 
 
@@ -75,7 +77,7 @@ def is_compressed(image_topic: str) -> bool:
 
 def camera_names(image_topics: Sequence[str]) -> list[str]:
     """Name each camera by its topic's namespace, or by the topic if that is empty or shared."""
-    paths = [topic.removesuffix(COMPRESSED).lstrip("~/") for topic in image_topics]
+    paths = [without_transport(topic).lstrip("~/") for topic in image_topics]
     namespaces = [path.rpartition("/")[0] for path in paths]
     names = []
     for path, namespace in zip(paths, namespaces, strict=True):
