@@ -39,14 +39,37 @@ class _Link:
     static: bool
     stamps: list[int] = field(default_factory=list)
     poses: list[QuaternionPose] = field(default_factory=list)
+    held: tuple[int, QuaternionPose] | None = None
+    """The last stamp and pose, if long past: they are a stray, or time has restarted."""
 
     def add(self, stamp: int, pose: QuaternionPose) -> None:
-        """Insert a pose, in place of any with the same stamp, and forget those that are too old."""
-        time_restarted = bool(self.stamps) and stamp < self.stamps[-1] - REWIND
-        if self.static or time_restarted:
-            self.stamps = []
-            self.poses = []
+        """Take a pose. One stamp that is far from the others does not cost the link its past."""
+        if self.static or not self.stamps:
+            self.stamps = [stamp]
+            self.poses = [pose]
+            return
+        if self._newest_is_stray(stamp):
+            del self.stamps[-1], self.poses[-1]
 
+        held, self.held = self.held, None
+        if stamp >= self.stamps[-1] - REWIND:
+            self._insert(stamp, pose)
+        elif held and 0 < stamp - held[0] <= _LONGEST_GAP:
+            # Two poses in a row go on from an earlier time, so time has restarted.
+            self.stamps = [held[0], stamp]
+            self.poses = [held[1], pose]
+        else:
+            self.held = stamp, pose
+
+    def _newest_is_stray(self, stamp: int) -> bool:
+        """Tell whether a stamp goes on from the last but one, and leaves the last far ahead."""
+        if len(self.stamps) < 2:
+            return False
+        return 0 < stamp - self.stamps[-2] <= _LONGEST_GAP < self.stamps[-1] - stamp
+
+    def _insert(self, stamp: int, pose: QuaternionPose) -> None:
+        """Insert a pose, in place of any with the same stamp, and forget those that are too old."""
+        now = min(stamp, self.stamps[-1])  # A stamp from the future must not age the others.
         index = bisect_left(self.stamps, stamp)
         if self._has_stamp_at(index, stamp):
             self.poses[index] = pose
@@ -54,7 +77,7 @@ class _Link:
             self.stamps.insert(index, stamp)
             self.poses.insert(index, pose)
 
-        expired = bisect_left(self.stamps, self.stamps[-1] - _HISTORY)
+        expired = bisect_left(self.stamps, now - _HISTORY)
         del self.stamps[:expired]
         del self.poses[:expired]
 
