@@ -138,5 +138,6 @@ def test_bad_poses_never_give_a_wrong_velocity(replay, caplog, change, cause, kn
     ],
 )
 def test_refusals(replay, links, parameters, cause):
+    by_child = {link[1]: link for link in [*mounts(), *links]}
     with pytest.raises(PerceptionError, match=cause):
-        replay(without("/tf_static") + static(*mounts(), *links), **parameters)
+        replay(without("/tf_static") + static(*by_child.values()), **parameters)

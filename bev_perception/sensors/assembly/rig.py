@@ -77,7 +77,10 @@ class RigAssembler(FrameAssembler[Frame]):
         except TransformError:
             poses = []
         self._previewed_stamps = stamps
-        return self._make_frame(base, views, stamps, poses)
+        try:
+            return self._make_frame(base, views, stamps, poses)
+        except TransformError:
+            return None  # The fault is reported when the set is whole.
 
     def health(self) -> dict[str, object]:
         return {"tf": self.tf_state}

@@ -1,12 +1,11 @@
 """The vehicle's poses, and since when they have been continuous. Times are in nanoseconds."""
 
 from collections.abc import Sequence
-from math import acos, dist
+from math import dist
 
-import numpy as np
-
-from bev_perception.arrays import Array, Transform
+from bev_perception.arrays import Transform
 from bev_perception.sensors.stamps import SECOND
+from bev_perception.sensors.tf.quaternion_pose import angle_between
 from bev_perception.sensors.tf.transform_tree import TransformError, TransformTree
 
 _SHORT_STEP = SECOND // 20
@@ -107,13 +106,6 @@ def _jumps(first: Transform, second: Transform, third: Transform, step_ns: int) 
 
     first_turn = first[:3, :3].T @ second[:3, :3]
     second_turn = second[:3, :3].T @ third[:3, :3]
-    swerve = _angle_between(first_turn, second_turn)
+    swerve = angle_between(first_turn, second_turn)
     allowed_radians = _JUMP_RADIANS + acceleration_slack
     return dist(end, expected_end) > allowed_metres or swerve > allowed_radians
-
-
-def _angle_between(rotation: Array, other: Array) -> float:
-    """Return the angle of the turn that takes one 3x3 rotation to the other."""
-    trace = np.vdot(rotation, other)  # This is the trace of rotation.T @ other.
-    cosine = (trace - 1) / 2
-    return acos(min(max(cosine, -1), 1))

@@ -6,7 +6,11 @@ from bev_perception.arrays import Transform
 from bev_perception.errors import SetupError
 from bev_perception.sensors.settings import RigSettings
 from bev_perception.sensors.tf.odometry import Odometry
-from bev_perception.sensors.tf.transform_tree import TransformError, TransformTree
+from bev_perception.sensors.tf.transform_tree import (
+    TransformConflictError,
+    TransformError,
+    TransformTree,
+)
 from bev_perception.sensors.tf.vehicle_frames import find_base_frame, find_odom_frame
 
 _FOOTPRINT = "base_footprint"
@@ -57,6 +61,8 @@ class Placement:
             return self._settings.base_height
         try:
             base_from_footprint = self._tree.lookup(base, _FOOTPRINT, stamp, vehicle=_FOOTPRINT)
+        except TransformConflictError:
+            raise
         except TransformError:
             return 0.0
         return -float(base_from_footprint[2, 3])

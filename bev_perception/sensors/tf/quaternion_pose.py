@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bev_perception.arrays import Transform
+from bev_perception.arrays import Array, Transform
 
 QuaternionPose = tuple[float, ...]
 """A translation x, y, z, followed by a unit quaternion x, y, z, w."""
@@ -42,3 +42,10 @@ def pose_between(before: QuaternionPose, after: QuaternionPose, fraction: float)
     after_weight = math.copysign(after_weight, cosine)
     quaternion = [before_weight * a + after_weight * b for a, b in quaternion_pairs]
     return (*position, *quaternion)
+
+
+def angle_between(rotation: Array, other: Array) -> float:
+    """Return the angle of the turn that takes one 3x3 rotation to the other."""
+    trace = np.vdot(rotation, other)  # This is the trace of rotation.T @ other.
+    cosine = (trace - 1) / 2
+    return math.acos(min(max(cosine, -1), 1))

@@ -11,7 +11,13 @@ import numpy as np
 from bev_perception.arrays import Transform
 from bev_perception.errors import InputError, SetupError
 from bev_perception.sensors.stamps import REWIND, SECOND, stamp_ns
-from bev_perception.sensors.tf.quaternion_pose import QuaternionPose, pose_between, pose_matrix
+from bev_perception.sensors.tf.quaternion_pose import (
+    QuaternionPose,
+    angle_between,
+    pose_between,
+    pose_matrix,
+)
+from bev_perception.sensors.tf.static_claims import Claim, StaticClaims
 from bev_perception.sensors.transforms import inverse
 
 _HISTORY = 10 * SECOND
@@ -20,6 +26,9 @@ _LONGEST_GAP = SECOND
 """The longest time without a pose that is interpolated over, or that counts as a mere delay."""
 _NORM_TOLERANCE = 0.01
 """How far the length of a quaternion may be from 1."""
+_SAME_METRES = 0.02
+_SAME_RADIANS = math.radians(1)
+"""The most by which two static transforms agree, as a nominal and a calibrated one do."""
 
 
 class TransformError(SetupError):
@@ -28,6 +37,10 @@ class TransformError(SetupError):
 
 class TransformPendingError(TransformError):
     """The tree cannot answer yet, but the transform is still being published."""
+
+
+class TransformConflictError(TransformError):
+    """The tree has two answers."""
 
 
 @dataclass
@@ -129,6 +142,7 @@ class TransformTree:
         self._link_above: dict[str, _Link] = {}
         self._routes: dict[tuple[str, str, str], _Route] = {}
         """The routes found so far, by target, source and vehicle."""
+        self._claims = StaticClaims()
 
     def add(self, message: Any, *, static: bool) -> None:
         """Take a geometry_msgs/TransformStamped. One that cannot be used raises `InputError`."""
@@ -145,6 +159,7 @@ class TransformTree:
             self._routes.clear()
         if static:
             self._routes.clear()  # Their static results may hold the link's old pose.
+            self._claims.add(child, Claim(parent, pose), stamp_ns(message))
         link.add(stamp_ns(message), pose)
 
     def lineage(self, frame: str) -> list[str]:
@@ -164,13 +179,37 @@ class TransformTree:
         If a `vehicle` is named, links on /tf that do not move that frame are mountings. A mounting
         that is constant holds at any time.
         """
+        self._claims.note_use(stamp)
         key = (target, source, vehicle)
         if key not in self._routes:
-            self._routes[key] = self._find_route(target, source, vehicle)
+            route = self._find_route(target, source, vehicle)
+            for link, _ in route.source_chain + route.target_chain:
+                self._refuse_conflict(link)
+            self._routes[key] = route
         route = self._routes[key]
         if route.static_result is not None:
             return route.static_result
         return _target_from_source(route.source_chain, route.target_chain, stamp)
+
+    def _refuse_conflict(self, link: _Link) -> None:
+        """Raise an error if /tf_static also puts the link's frame somewhere else."""
+        if not link.static:
+            return
+        for rival in self._claims.rivals(link.child, Claim(link.parent, link.poses[0])):
+            try:
+                rival_parent_from_child = self._find_route(
+                    rival.parent, link.child, ""
+                ).static_result
+            except TransformError:
+                continue  # The rival's parent is in another tree, so the two cannot be compared.
+            if rival_parent_from_child is None:
+                continue
+            if not _agree(rival_parent_from_child, pose_matrix(rival.pose)):
+                parents = " and ".join(map(repr, sorted({link.parent, rival.parent})))
+                raise TransformConflictError(
+                    f"/tf_static has conflicting transforms to {link.child!r}, from {parents}: "
+                    "publish only one, and start again"
+                )
 
     def _find_route(self, target: str, source: str, vehicle: str) -> _Route:
         target_lineage = self.lineage(target)
@@ -209,6 +248,13 @@ def _read_pose(transform: Any, parent: str, child: str) -> QuaternionPose:
     if not (math.isfinite(t.x + t.y + t.z) and abs(norm - 1) < _NORM_TOLERANCE):
         raise InputError(f"TF from {parent!r} to {child!r} has a NaN or no unit quaternion")
     return t.x, t.y, t.z, q.x / norm, q.y / norm, q.z / norm, q.w / norm
+
+
+def _agree(pose: Transform, other: Transform) -> bool:
+    """Tell whether two poses are the same but for the error of a calibration."""
+    metres = math.dist(pose[:3, 3], other[:3, 3])
+    radians = angle_between(pose[:3, :3], other[:3, :3])
+    return metres <= _SAME_METRES and radians <= _SAME_RADIANS
 
 
 def _target_from_source(source_chain: _Chain, target_chain: _Chain, stamp: int) -> Transform:

@@ -119,7 +119,7 @@ def test_a_looped_bag_starts_again():
         (without("/cam1/camera_info"), "no CameraInfo has come on /cam1/camera_info", {1}),
         (
             [
-                next(DRIVE.messages()),
+                (0, "/tf_static", tf(*next(DRIVE.messages())[2].transforms[:2])),
                 (
                     0,
                     "/tf_static",
