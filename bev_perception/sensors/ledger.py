@@ -11,6 +11,10 @@ from bev_perception.errors import InputError, SetupError
 _MOST_REASONS = 100
 
 
+class NeverWorkedError(SetupError):
+    """A fault that takes several images to show, and that the camera's earlier ones had too."""
+
+
 class CameraAccount:
     """What has become of one camera's images."""
 
@@ -93,6 +97,9 @@ class Ledger:
                 self.cameras[camera].refused += 1
                 # A copy, because the error's traceback holds on to the images.
                 self.cameras[camera].fault = copy(reason)
+            if isinstance(reason, NeverWorkedError):
+                self.cameras[camera].dropped += self.cameras[camera].used
+                self.cameras[camera].used = 0
 
     def sets(self) -> Sets:
         with self._lock:

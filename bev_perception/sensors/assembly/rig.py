@@ -2,16 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from bev_perception.arrays import Transform
-from bev_perception.errors import InputError
+from bev_perception.errors import InputError, SetupError
 from bev_perception.sensors.assembly.assembler import FrameAssembler, NotYetError
+from bev_perception.sensors.cameras.camera import Camera
 from bev_perception.sensors.cameras.camera_feed import UncalibratedError
 from bev_perception.sensors.frame import Frame, View
 from bev_perception.sensors.image import Image
 from bev_perception.sensors.settings import RigSettings
 from bev_perception.sensors.stamps import SECOND
+from bev_perception.sensors.sync.pictures import Pictures
+from bev_perception.sensors.sync.senders import Senders
 from bev_perception.sensors.sync.synchroniser import ImageSet
 from bev_perception.sensors.tf.body_tilt import BodyTilt
 from bev_perception.sensors.tf.placement import Placement
@@ -55,6 +60,23 @@ class RigAssembler(FrameAssembler[Frame]):
         self._last_mounted: tuple[ImageSet, _MountedSet] | None = None
         """The first waiting set and its mounting. It may be tried often before its poses come."""
         self._previewed_stamps: list[int] = []
+        self._senders = Senders(topics)
+        self._pictures = Pictures()
+        self._places: dict[int, tuple[str, Camera]] = {}
+        """Each camera's latest optical frame and calibration."""
+
+    def note_lead(self, camera: int, lead_ns: int) -> None:
+        """Take the stamp of a camera's next image minus the time at which that was received."""
+        self._senders.note_lead(camera, lead_ns)
+
+    def add_image(self, camera: int, message: Any) -> None:
+        self._senders.add(camera, message)
+        if fault := self._senders.fault(camera):
+            # Its stamp would mislead the synchroniser about the time of the whole rig.
+            self.ledger.cameras[camera].received += 1
+            self.ledger.drop_image(camera, fault)
+        else:
+            super().add_image(camera, message)
 
     def preview(self) -> Frame | None:
         """Return what has come of a staggered set that is not yet whole, if that has changed."""
@@ -91,6 +113,7 @@ class RigAssembler(FrameAssembler[Frame]):
     def _drop_waiting(self, reason: str) -> None:
         super()._drop_waiting(reason)
         self._starting = True
+        self._pictures = Pictures()
 
     def _assemble(self, images: ImageSet, patient: bool) -> Frame:
         base, views, faults = self._mount_once(images, patient)
@@ -111,7 +134,34 @@ class RigAssembler(FrameAssembler[Frame]):
         self._starting = False
         self._last_mounted = None
         frame = self._make_frame(base, views, stamps, poses)
-        return replace(frame, output=output)
+        return self._without_frozen_sensors(replace(frame, output=output))
+
+    def _without_frozen_sensors(self, frame: Frame) -> Frame:
+        """Return the frame without the pictures and the pose that have stopped changing."""
+        for camera in self._pictures.frozen_in(frame):
+            fault = InputError(
+                f"{self.topics[camera].image} is frozen or blank, since its picture stays the same "
+                "while the vehicle moves: check the camera and its driver"
+            )
+            self.ledger.drop_image(camera, fault)
+            frame = frame.without(camera)
+        if not frame.present:
+            raise InputError("no camera gave a usable image")
+
+        assert self.tree
+        odom = frame.odom_frame_id
+        is_frozen = odom and self.tree.is_frozen(odom, frame.frame_id, frame.stamp_ns)
+        if not (is_frozen and self._pictures.changing):
+            return frame
+        self.tf_state = (
+            f"the odometry is frozen, since the pose of {frame.frame_id!r} in {odom!r} "
+            "stopped changing without any braking: check its source"
+        )
+        self.placement.odometry.since_ns = frame.stamp_ns
+        if frame.output and self.placement.is_in_the_world(frame.output[0], frame.frame_id):
+            raise TransformError(f"output_frame cannot be reached: {self.tf_state}")
+        self.ledger.note("Velocities unknown", self.tf_state)
+        return replace(frame, odom_from_base=None, odom_frame_id="", tilt=(0.0, 0.0))
 
     def _make_frame(
         self, base: str, views: dict[int, View], stamps: list[int], poses: list[Transform]
@@ -160,10 +210,13 @@ class RigAssembler(FrameAssembler[Frame]):
 
     def _mount(self, images: ImageSet, patient: bool) -> _MountedSet:
         """Give each image its calibration and its camera's place on the vehicle."""
-        faults = {}
+        faults: dict[int, InputError] = {}
         models = {}
         optical_frames = {}
         for camera, (stamp, message) in images.items():
+            if fault := self._senders.fault(camera):  # It may have shown since the image came.
+                faults[camera] = fault
+                continue
             try:
                 model = self.feeds[camera].camera(stamp)
             except InputError as error:
@@ -172,6 +225,7 @@ class RigAssembler(FrameAssembler[Frame]):
                 continue
             models[camera] = model
             optical_frames[camera] = (model.frame_id or message.header.frame_id).lstrip("/")
+            self._places[camera] = optical_frames[camera], model
 
         base = ""
         views = {}
@@ -182,6 +236,7 @@ class RigAssembler(FrameAssembler[Frame]):
                 if not base:
                     base = self.placement.base_frame(list(optical_frames.values()))
                 base_from_optical = self.placement.base_from_optical(base, optical_frame, stamp)
+                self._refuse_shared_place(camera)
                 image = self.feeds[camera].image(message, model)
             except InputError as error:
                 self._wait_for_camera(camera, error, patient)
@@ -190,6 +245,18 @@ class RigAssembler(FrameAssembler[Frame]):
             base_from_camera = base_from_optical @ model.optical_from_image
             views[camera] = View(image, model.intrinsics, base_from_camera)
         return _MountedSet(base, views, faults)
+
+    def _refuse_shared_place(self, camera: int) -> None:
+        """Raise an error if another camera claims the same place. A stereo pair's P sets it off."""
+        optical_frame, model = self._places[camera]
+        for other, (other_frame, other_model) in self._places.items():
+            if other == camera or other_frame != optical_frame:
+                continue
+            if np.array_equal(model.optical_from_image, other_model.optical_from_image):
+                raise SetupError(
+                    f"{self.topics[camera].image} shares the optical frame {optical_frame!r} with "
+                    f"{self.topics[other].image}: give each camera its own frame_id and mounting"
+                )
 
     def _look_up_ego_poses(self, base: str, stamps: list[int], patient: bool) -> list[Transform]:
         """Return odom_from_base at each stamp, or nothing if it is not worth waiting for."""

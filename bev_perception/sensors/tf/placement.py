@@ -84,6 +84,14 @@ class Placement:
             )
         return name, output_from_base
 
+    def is_in_the_world(self, frame_id: str, base: str) -> bool:
+        """Tell whether a frame is reached through the odometry, and is not on the vehicle."""
+        odom = self.odom_frame(base)
+        vehicle = self._tree.lineage(base)
+        if odom in vehicle:
+            vehicle = vehicle[: vehicle.index(odom)]
+        return set(vehicle).isdisjoint(self._tree.lineage(frame_id))
+
     def base_from(self, frame_id: str, stamp: int, base: str, base_stamp: int) -> Transform:
         """Return the transform from a frame at `stamp` to the base at `base_stamp`."""
         if stamp == base_stamp:

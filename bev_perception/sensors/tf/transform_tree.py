@@ -17,6 +17,7 @@ from bev_perception.sensors.tf.quaternion_pose import (
     pose_between,
     pose_matrix,
 )
+from bev_perception.sensors.tf.standstill import Standstill
 from bev_perception.sensors.tf.static_claims import Claim, StaticClaims
 from bev_perception.sensors.transforms import inverse
 
@@ -54,6 +55,7 @@ class _Link:
     poses: list[QuaternionPose] = field(default_factory=list)
     held: tuple[int, QuaternionPose] | None = None
     """The last stamp and pose, if long past: they are a stray, or time has restarted."""
+    standstill: Standstill = field(default_factory=Standstill)
 
     def add(self, stamp: int, pose: QuaternionPose) -> None:
         """Take a pose. One stamp that is far from the others does not cost the link its past."""
@@ -172,6 +174,16 @@ class TransformTree:
     def moves(self, frame: str) -> bool:
         """Tell whether the frame's link to its parent comes on /tf, and not on /tf_static."""
         return frame in self._link_above and not self._link_above[frame].static
+
+    def is_frozen(self, odom: str, base: str, stamp: int) -> bool:
+        """Tell whether the link that moves a vehicle has stopped changing, as no vehicle stops."""
+        for frame in self.lineage(base):
+            if frame == odom:
+                break
+            link = self._link_above.get(frame)
+            if link and link.standstill.is_frozen(link.stamps, link.poses, stamp):
+                return True
+        return False
 
     def lookup(self, target: str, source: str, stamp: int, *, vehicle: str = "") -> Transform:
         """Return target_from_source at a time, or raise `TransformError`.
