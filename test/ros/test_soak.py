@@ -6,16 +6,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from bev_perception.benchmark.stand_ins import base_from_camera
 from bev_perception.messages.sensors import tf, transform
-from bev_perception.sensors.stamps import stamp_ns, stamped
+from bev_perception.sensors.assembly.rig import RigAssembler
+from bev_perception.sensors.settings import RigSettings
+from bev_perception.sensors.stamps import SECOND, stamp_ns, stamped
 from bev_perception.sensors.transforms import level_pose
 from test.drives import MS, START, Drive, camera_info, compressed_image, odom_from_base
 from test.encoders import ENCODERS, LENSES
+from test.sensors.assembly.test_rig import give
 
 SETS = int(os.environ.get("BEV_SOAK_SETS", "800"))
 DRIVE = Drive(sets=5, period=100 * MS)
-PICTURES = [view.image for view in next(DRIVE.frames()).views]
-ENCODED = [encode(PICTURES[0].decoded().pixels) for encode in ENCODERS.values()]
+PICTURES = [[view.image for view in frame.views] for frame in DRIVE.frames()][:2]
+"""Two sets that take turns, so that no camera is frozen."""
+ENCODED = [
+    [encode(pictures[0].decoded().pixels) for encode in ENCODERS.values()] for pictures in PICTURES
+]
 FAULTS = [
     "death",
     "rubbish",
@@ -32,6 +39,21 @@ FAULTS = [
     "gap",
     "flood",
     "not optical",
+    "stray poses",
+    "two mountings",
+    "shared frame",
+    "two cameras",
+    "no stamps",
+    "other clock",
+    "frozen camera",
+    "frozen poses",
+]
+CAUSES = [
+    "conflicting transforms",
+    "shares the optical frame",
+    "several cameras",
+    "frozen or blank",
+    "odometry is frozen",
 ]
 
 
@@ -40,7 +62,7 @@ class Stream:
         self.node, self.random, self.index, self.shift = node, np.random.default_rng(4), 0, 0.0
         self.mounts = next(DRIVE.messages())[2]
 
-    def episode(self, fault):
+    def episode(self, fault, shortest=1):
         """Some sets with one fault, and some without."""
         camera, held = int(self.random.integers(DRIVE.cameras)), []
         self.index += {"rewind": -40, "gap": 30}.get(fault, 0)
@@ -49,7 +71,13 @@ class Stream:
             self.node.publish(
                 "/tf_static", tf(transform(0, "base_link", f"optical{camera}", np.eye(4)))
             )
-        for _ in range(self.random.integers(1, 22)):
+        self.onset = START + self.index * DRIVE.period
+        if fault == "two mountings":
+            mount = base_from_camera(camera, DRIVE.cameras)
+            rivals = [level_pose(yaw) @ mount for yaw in (0.1, 0.2)]
+            links = [transform(self.onset, "base_link", f"optical{camera}", m) for m in rivals]
+            self.node.publish("/tf_static", tf(*links))
+        for _ in range(self.random.integers(shortest, 22)):
             messages = list(self.sweep(fault, camera))
             if fault == "overtaking":
                 late = [entry for entry in messages if f"cam{camera}/image" in entry[0]]
@@ -68,9 +96,13 @@ class Stream:
         self.index += 1
 
     def sweep(self, fault, victim):
-        for camera, picture in enumerate(PICTURES):
+        for camera in range(DRIVE.cameras):
             stamp, frame = START + self.index * DRIVE.period + camera * 8 * MS, f"optical{camera}"
             own = fault if camera == victim else None
+            turn = 0 if own == "frozen camera" else self.index % 2
+            picture = PICTURES[turn][camera]
+            if own == "shared frame" or (own == "two cameras" and turn):
+                frame = f"optical{(camera + 1) % DRIVE.cameras}"
             changes = {
                 "uncalibrated": {"k": np.zeros(9)},
                 "wrong size": {"width": 400},
@@ -79,17 +111,57 @@ class Stream:
             yield f"/cam{camera}/camera_info", camera_info(stamp, frame, **changes.get(own, {}))
             image = compressed_image(self.random.bytes(99) if own == "rubbish" else picture.data)
             if camera == 0:  # The others stay compressed.
-                raw = [each for each in ENCODED if hasattr(each, "encoding")]
+                raw = [each for each in ENCODED[turn] if hasattr(each, "encoding")]
                 image = raw[self.random.integers(len(raw)) if fault == "encodings" else 0]
                 image = replace(image, data=image.data[:99]) if own == "rubbish" else image
-            image = stamped(replace(image, header=camera_info().header), stamp, frame)
+            claimed = {"no stamps": 0, "other clock": stamp + 3600 * SECOND}.get(own, stamp)
+            image = stamped(replace(image, header=camera_info().header), claimed, frame)
             for _ in range({"death": 0, "repeats": 2}.get(own, 1)):
                 yield DRIVE.image_topics[camera] + "/compressed" * bool(camera), image
             offset = level_pose(0, [np.nan if fault == "NaN poses" else self.shift, 0, 0])
-            pose = odom_from_base(stamp)
+            pose = odom_from_base(self.onset if fault == "frozen poses" else stamp)
             pose[:3, 3] += offset[:3, 3]
             if fault != "no poses":
                 yield "/tf", tf(transform(stamp, "odom", "base_link", pose))
+            if own == "stray poses":
+                stray = int(self.random.choice([0, stamp - 2 * SECOND, stamp + 3600 * SECOND]))
+                yield "/tf", tf(transform(stray, "odom", "base_link", pose))
+
+
+class Direct:
+    """Takes a node's place, and loses no message however busy the machine is."""
+
+    def __init__(self):
+        settings = RigSettings(image_topics=DRIVE.image_topics)
+        self.rig = RigAssembler(settings.camera_topics(), settings, live=True)
+
+    def publish(self, topic, message):
+        give(self.rig, topic, message)
+        for frame in self.rig.frames():
+            self.rig.ledger.publish_set(frame.present)
+            self.last_frame = frame
+
+    def play(self, messages):
+        for entry in messages:
+            self.publish(*entry)
+
+    def spin(self, seconds):
+        pass
+
+
+def test_the_faults_are_named_and_each_passes():
+    node = Direct()
+    stream = Stream(node)
+    node.publish("/tf_static", stream.mounts)
+    for fault in FAULTS:
+        stream.episode(fault, shortest=8)
+        stream.episode(None, shortest=15)
+        assert all(node.last_frame.views), fault
+        assert node.last_frame.odom_from_base is not None, fault
+    sets, problems = node.rig.ledger.snapshot()
+    print(sets, *problems.items(), sep="\n")
+    assert [cause for cause in CAUSES if not any(cause in key for key in problems)] == []
+    assert sets.waiting == 0
 
 
 def test_soak(start_node, small_model, engine):

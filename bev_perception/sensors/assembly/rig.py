@@ -250,7 +250,7 @@ class RigAssembler(FrameAssembler[Frame]):
         """Raise an error if another camera claims the same place. A stereo pair's P sets it off."""
         optical_frame, model = self._places[camera]
         for other, (other_frame, other_model) in self._places.items():
-            if other == camera or other_frame != optical_frame:
+            if other == camera or other_frame != optical_frame or self._senders.fault(other):
                 continue
             if np.array_equal(model.optical_from_image, other_model.optical_from_image):
                 raise SetupError(
