@@ -210,12 +210,12 @@ class RigAssembler(FrameAssembler[Frame]):
 
     def _mount(self, images: ImageSet, patient: bool) -> _MountedSet:
         """Give each image its calibration and its camera's place on the vehicle."""
-        faults: dict[int, InputError] = {}
+        stamps = {camera: image.stamp for camera, image in images.items()}
+        faults: dict[int, InputError] = dict(self._senders.faults_in_set(stamps))
         models = {}
         optical_frames = {}
         for camera, (stamp, message) in images.items():
-            if fault := self._senders.fault(camera):  # It may have shown since the image came.
-                faults[camera] = fault
+            if camera in faults:
                 continue
             try:
                 model = self.feeds[camera].camera(stamp)

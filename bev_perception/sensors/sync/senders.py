@@ -5,7 +5,7 @@ It is slightly negative for a camera on the receiver's clock.
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import median_low
 from typing import Any
 
@@ -25,6 +25,12 @@ _USUAL_DELAY = SECOND
 """The longest delay of cameras that are taken to be on the receiver's clock."""
 _MOST_DELAY = 3 * SECOND
 """The delay beyond which a camera is on another clock. No set would wait so long for it."""
+_FAR_FROM_SET = SECOND // 10
+"""The time outside the other stamps of its set from which an image's stamp is in doubt."""
+_LEAST_TO_OUTVOTE = 3
+"""The least number of images in a set of which one can be the odd one out."""
+_ARRIVAL_JITTER = SECOND // 25
+"""The time outside the other arrivals of its set within which an image comes with them."""
 
 
 class _Sender:
@@ -95,6 +101,34 @@ class Senders:
         """Return the reason why a camera's images cannot be used at present, if there is one."""
         sender = self._senders[camera]
         return sender.fault() or self._clock_fault(sender)
+
+    def faults_in_set(self, stamps: Mapping[int, int]) -> dict[int, SetupError]:
+        """Return the faults of a set's cameras, which may have shown since their images came."""
+        faults = {camera: fault for camera in stamps if (fault := self.fault(camera))}
+        in_order = sorted(stamps, key=stamps.__getitem__)
+        if faults or len(in_order) < _LEAST_TO_OUTVOTE:
+            return faults
+        for camera, others in (in_order[0], in_order[1:]), (in_order[-1], in_order[:-1]):
+            if self._comes_with_but_is_stamped_apart(camera, others, stamps):
+                faults[camera] = SetupError(
+                    f"the images of {self._senders[camera].topic} come with those of the other "
+                    "cameras, but their stamps are far from them: synchronise its clock"
+                )
+        return faults
+
+    def _comes_with_but_is_stamped_apart(
+        self, camera: int, others: Sequence[int], stamps: Mapping[int, int]
+    ) -> bool:
+        """Tell a clock that is a little off from a delay, which would not move the stamp."""
+        first = stamps[others[0]]
+        last = stamps[others[-1]]
+        if first - _FAR_FROM_SET <= stamps[camera] <= last + _FAR_FROM_SET:
+            return False
+        if not all(self._senders[each].leads for each in stamps):
+            return False
+        usual_lead = median_low(self._senders[other].leads[-1] for other in others)
+        stamp_by_arrival = stamps[camera] - self._senders[camera].leads[-1] + usual_lead
+        return first - _ARRIVAL_JITTER <= stamp_by_arrival <= last + _ARRIVAL_JITTER
 
     def _clock_fault(self, sender: _Sender) -> SetupError | None:
         """Return the fault of a camera whose clock is neither the receiver's nor the others'."""

@@ -19,15 +19,16 @@ SETS = 20
 WHOLE, WITHOUT_ONE = {0, 1, 2}, {0, 2}
 
 
-def run(edit, raw=False, receiver_offset=0, **parameters):
+def run(edit, raw=False, receiver_offset=0, period=100 * MS, delay=0, **parameters):
     """The frames and the rig of a drive whose messages pass through `edit`."""
-    drive = Drive(SETS, 100 * MS, raw=raw)
+    drive = Drive(SETS, period, raw=raw)
     settings = RigSettings(image_topics=drive.image_topics, **parameters)
     rig, frames = RigAssembler(settings.camera_topics(), settings, live=True), []
     for time, topic, original in drive.messages():
         message = edit(topic, original, (time - START) // drive.period) or original
         if "image" in topic:
-            rig.note_lead(int(topic[4]), stamp_ns(message) - time - receiver_offset)
+            received = time + receiver_offset + delay * topic.startswith("/cam1")
+            rig.note_lead(int(topic[4]), stamp_ns(message) - received)
         give(rig, topic, message)
         for frame in rig.frames():
             rig.ledger.publish_set(frame.present)
@@ -118,6 +119,27 @@ def test_a_camera_without_the_rigs_time_is_refused(clock, cause):
     frames, rig = run(edit)
     assert cameras(frames) == [WITHOUT_ONE] * SETS
     assert_refused(rig, cause)
+
+
+def shifted(ms):
+    def edit(topic, message, _):
+        if topic.startswith("/cam1/image"):
+            stamped(message, stamp_ns(message) + ms * MS, "optical1")
+
+    return edit
+
+
+@pytest.mark.parametrize(("ms", "receiver_offset"), [(-200, 0), (-200, 10**15), (200, 10**15)])
+def test_a_stamp_that_is_far_from_its_set_is_refused(ms, receiver_offset):
+    frames, rig = run(shifted(ms), period=500 * MS, receiver_offset=receiver_offset)
+    assert cameras(frames) == [WITHOUT_ONE] * SETS
+    assert_refused(rig, "/cam1/image_raw come with .* synchronise its clock")
+
+
+@pytest.mark.parametrize(("ms", "delay_ms"), [(0, 200), (-200, -200), (-200, -150)])
+def test_a_late_camera_or_one_out_of_phase_is_used(ms, delay_ms):
+    frames, _ = run(shifted(ms), period=500 * MS, delay=delay_ms * MS)
+    assert cameras(frames) == [WHOLE] * SETS
 
 
 @pytest.mark.parametrize("offset_ms", [-(10**9), -300, -105, 0, 900, 10**9])
