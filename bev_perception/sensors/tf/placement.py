@@ -6,7 +6,11 @@ from bev_perception.arrays import Transform
 from bev_perception.errors import SetupError
 from bev_perception.sensors.settings import RigSettings
 from bev_perception.sensors.tf.odometry import Odometry
-from bev_perception.sensors.tf.transform_tree import TransformError, TransformTree
+from bev_perception.sensors.tf.transform_tree import (
+    TransformConflictError,
+    TransformError,
+    TransformTree,
+)
 from bev_perception.sensors.tf.vehicle_frames import find_base_frame, find_odom_frame
 
 _FOOTPRINT = "base_footprint"
@@ -57,6 +61,8 @@ class Placement:
             return self._settings.base_height
         try:
             base_from_footprint = self._tree.lookup(base, _FOOTPRINT, stamp, vehicle=_FOOTPRINT)
+        except TransformConflictError:
+            raise
         except TransformError:
             return 0.0
         return -float(base_from_footprint[2, 3])
@@ -77,6 +83,14 @@ class Placement:
                 "choose a frame whose z axis points up"
             )
         return name, output_from_base
+
+    def is_in_the_world(self, frame_id: str, base: str) -> bool:
+        """Tell whether a frame is reached through the odometry, and is not on the vehicle."""
+        odom = self.odom_frame(base)
+        vehicle = self._tree.lineage(base)
+        if odom in vehicle:
+            vehicle = vehicle[: vehicle.index(odom)]
+        return set(vehicle).isdisjoint(self._tree.lineage(frame_id))
 
     def base_from(self, frame_id: str, stamp: int, base: str, base_stamp: int) -> Transform:
         """Return the transform from a frame at `stamp` to the base at `base_stamp`."""
