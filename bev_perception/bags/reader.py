@@ -1,26 +1,27 @@
-"""A rosbag's messages, read with rosbags."""
+"""A rosbag's messages."""
 
+import heapq
 import logging
 import tempfile
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
-from rosbags.interfaces import TopicInfo
-
+from bev_perception.bags.deserialising import SERIALISATIONS, deserialise
 from bev_perception.bags.files import storage_files, unpack
-from bev_perception.bags.opening import open_or_salvage, open_reader
+from bev_perception.bags.opening import open_storage
 from bev_perception.bags.source import CAMERA_INFO
+from bev_perception.bags.storage.contents import Channel, StorageFile
 from bev_perception.errors import PerceptionError
 from bev_perception.messages.kinds import TF
 from bev_perception.sensors.stamps import SECOND
 
 logger = logging.getLogger(__name__)
 _RENAMED_TYPES = {"tf/msg/tfMessage": TF}
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _HIGHEST_RATE_HZ = 120
 
 
@@ -32,41 +33,55 @@ class Bag:
 
     def __init__(self, path: Path, start_offset: float = 0) -> None:
         self.path = path.expanduser()
-        files, missing = storage_files(self.path)
-        self.notes = [f"{name} is missing from {self}: using the rest" for name in missing]
-        """The warnings about what was wrong with the recording."""
+        self.notes: list[str] = []
+        """The warnings about what was wrong with the recording. Reading adds any damage."""
+        self.topics: dict[str, list[Channel]] = {}
+        """The channels of each topic, by the topic's absolute name."""
+        self._counts: Counter[str] = Counter()
+        self._storages: dict[Path, StorageFile] = {}
+        self._is_copy = False
 
+        files, missing = storage_files(self.path)
         with ExitStack() as stack, self._naming_errors():
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bag-")))
-            unpacked_files = {file: unpack(file, scratch) for file in files}
-            self._reader, cut_short = open_or_salvage(self.path, unpacked_files)
-            stack.callback(self._reader.close)
-            self.notes += [f"{file} was cut short: using what is there" for file in cut_short]
-            if not self._reader.message_count:
+            opened = {file: open_storage(file, unpack(file, scratch)) for file in files}
+            self._index(opened)
+            filled = [storage for storage in self._storages.values() if storage.counts.total()]
+            if not self._counts.total():
                 raise PerceptionError(f"{self} holds no whole message")
 
-            self.start_ns = self._reader.start_time + round(start_offset * SECOND)
+            first_ns = min(storage.first_ns for storage in filled)
+            last_ns = max(storage.last_ns for storage in filled)
+            self._duration_ns = last_ns + 1 - first_ns
+            self.start_ns = first_ns + round(start_offset * SECOND)
             """The recording time from which every topic is given."""
-            if start_offset and self.start_ns >= self._reader.end_time:
-                seconds = self._reader.duration / SECOND
+            if start_offset and self.start_ns > last_ns:
+                seconds = self._duration_ns / SECOND
                 raise PerceptionError(f"{self} lasts {seconds:.1f} s: lower the start offset")
             self._resources = stack.pop_all()
 
-        for note in self.notes:
-            logger.warning(note)
+        for name in missing:
+            self._note(f"{name} is missing from {self}: using the rest")
+        for file, storage in opened.items():
+            if not storage or storage.is_cut_short:
+                self._note(f"{file} was cut short: using what is there")
+            if storage and storage.is_damaged:
+                self._note_damage(file)
+
+    def _index(self, opened: dict[Path, StorageFile | None]) -> None:
+        """Gather the topics of all files."""
+        self._storages = {file: storage for file, storage in opened.items() if storage}
+        channels = defaultdict(list)
+        for storage in self._storages.values():
+            for channel in storage.channels.values():
+                topic = _absolute(channel.topic)
+                channels[topic].append(channel)
+                self._counts[topic] += storage.counts[channel.id]
+        self.topics = dict(sorted(channels.items()))
 
     def __getstate__(self) -> dict[str, Any]:
         """Let a copy read the files that this bag has unpacked, for as long as this bag is open."""
-        return {"path": self.path, "start_ns": self.start_ns, "files": self._reader.paths}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.path = state["path"]
-        self.start_ns = state["start_ns"]
-        self.notes = []
-        with self._naming_errors():
-            self._reader = open_reader(state["files"])
-        self._resources = ExitStack()
-        self._resources.callback(self._reader.close)
+        return vars(self) | {"_resources": ExitStack(), "_is_copy": True}
 
     def __enter__(self) -> "Bag":
         return self
@@ -80,24 +95,22 @@ class Bag:
     def __str__(self) -> str:
         return str(self.path)
 
-    @cached_property
-    def topics(self) -> dict[str, TopicInfo]:
-        """What the bag records of each topic, by the topic's absolute name."""
-        return {_absolute(name): topic for name, topic in self._reader.topics.items()}
-
     def kind(self, topic: str) -> str:
-        """Return the name of a topic's message type, or "" if it has no single type."""
-        message_type = self.topics[topic].msgtype or ""
-        return _RENAMED_TYPES.get(message_type, message_type)
+        """Return the name of a topic's message type, or "" if it has no single type of ROS."""
+        message_type, *other_types = {
+            channel.definition.name if channel.serialisation in SERIALISATIONS else ""
+            for channel in self.topics[topic]
+        }
+        return "" if other_types else _RENAMED_TYPES.get(message_type, message_type)
 
     def count(self, topic: str) -> int:
         """Return the number of messages on a topic, in the whole bag."""
-        return self.topics[topic].msgcount
+        return self._counts[topic]
 
     def rate(self, topic: str) -> float:
         """Return a topic's messages a second over the whole bag, but at most 120."""
         intervals = max(self.count(topic) - 1, 1)
-        duration_ns = max(self._reader.duration, 1)
+        duration_ns = self._duration_ns
         return min(intervals * SECOND / duration_ns, _HIGHEST_RATE_HZ)
 
     def topics_of_type(self, *message_types: str) -> list[str]:
@@ -110,33 +123,62 @@ class Bag:
         return ((topic, message) for _, topic, message in self.timed_messages(topics))
 
     def timed_messages(self, topics: Collection[str]) -> Iterator[tuple[int, str, Any]]:
-        """Yield the recording time, the topic and the message of all that these topics hold."""
+        """Yield the recording time, the topic and the message of all that these topics hold.
+
+        Damaged messages are left out, with a note. It raises if that leaves nothing of a topic.
+        """
         # What was sent on these before the start still applies after it.
         lasting_topics = set(self.topics_of_type(TF, CAMERA_INFO))
-        connections = [
-            connection
-            for connection in self._reader.connections
-            if _absolute(connection.topic) in topics
-        ]
-        if not connections:  # Given none, rosbags would read them all.
-            return
+        unseen_topics = {topic for topic in topics if self.count(topic)}
         with self._naming_errors():
-            for connection, time, data in self._reader.messages(connections):
-                topic = _absolute(connection.topic)
-                if time >= self.start_ns or topic in lasting_topics:
-                    yield time, topic, self._deserialise(data, connection.msgtype)
+            of_each_file = [self._read_file(file, topics) for file in self._storages]
+            for time, channel, data in heapq.merge(*of_each_file, key=itemgetter(0)):
+                topic = _absolute(channel.topic)
+                if time < self.start_ns and topic not in lasting_topics:
+                    unseen_topics.discard(topic)
+                elif (message := self._deserialise(channel, data)) is not None:
+                    unseen_topics.discard(topic)
+                    yield time, topic, message
+        if unseen_topics:
+            raise PerceptionError(
+                f"{self} is damaged: no message on {min(unseen_topics)} can be read. "
+                "Use another copy of the recording"
+            )
 
-    def _deserialise(self, data: bytes, message_type: str) -> Any:
-        is_ros2 = self._reader.is2
-        if is_ros2 and data[:4] == _ZSTD_MAGIC:  # The recorder compressed each message by itself.
-            import zstandard
+    def _read_file(
+        self, file: Path, topics: Collection[str]
+    ) -> Iterator[tuple[int, Channel, bytes | memoryview]]:
+        storage = self._storages[file]
+        channels = {
+            channel.id: channel
+            for channel in storage.channels.values()
+            if _absolute(channel.topic) in topics
+        }
+        if not channels:
+            return
+        for message in storage.messages(channels, partial(self._note_damage, file)):
+            yield message.time, channels[message.channel_id], message.data
 
-            data = zstandard.ZstdDecompressor().decompressobj().decompress(data)
-        message = self._reader.deserialize(data, message_type)
-        if message_type == CAMERA_INFO and not is_ros2:  # ROS 1 writes D, K, R and P in capitals.
-            fields = {name.lower(): value for name, value in vars(message).items()}
-            return SimpleNamespace(**fields)
-        return message
+    def _deserialise(self, channel: Channel, data: bytes | memoryview) -> Any:
+        """Return a message, or None if its bytes do not fit its type."""
+        try:
+            return deserialise(channel, bytes(data))
+        except PerceptionError as error:
+            raise PerceptionError(f"{self}: {error}") from error
+        except Exception:  # Bad bytes raise errors of many kinds.
+            self._note(f"{self} has damaged messages on {channel.topic}: using the others")
+            return None
+
+    def _note_damage(self, file: Path) -> None:
+        self._note(f"{file} is damaged: using the messages that are whole")
+
+    def _note(self, note: str) -> None:
+        """Keep a note and warn of it, once. Whoever reads a copy must pass its notes on."""
+        if note in self.notes:
+            return
+        self.notes.append(note)
+        if not self._is_copy:
+            logger.warning(note)
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:

@@ -63,7 +63,7 @@ class BagRecording(Recording[AnyFrame]):
         self.source = source
         self.assembler = assembler
         self.name = str(source)
-        self.notes = source.notes
+        self.notes = tuple(source.notes)
         self.cameras = assembler.topics
         self.ledger = assembler.ledger
         self.queues = assembler.queues
@@ -71,7 +71,11 @@ class BagRecording(Recording[AnyFrame]):
         self.rate = source.rate(self.cameras[0].image)
 
     def __iter__(self) -> Iterator[AnyFrame]:
-        return read_frames(self.source, self.assembler)
+        yield from read_frames(self.source, self.assembler)
+        # Damage may show only in reading, and only the ledger returns from the reading process.
+        for note in self.source.notes:
+            if note not in self.notes:
+                self.ledger.note("Messages lost", note)
 
     def queue_of(self, frame: AnyFrame) -> int:
         return self.assembler.queue_of(frame)

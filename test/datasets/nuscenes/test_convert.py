@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 from rosbags.interfaces import QosDurability
+from rosbags.rosbag2 import Reader
 
 from bev_perception.bags.reader import Bag
 from bev_perception.evaluation.boxes.metrics import WORSE
@@ -20,8 +21,8 @@ def test_the_devkit_scores_the_submission_as_eval_scores_the_bag(release, tmp_pa
     from nuscenes import NuScenes
 
     assert bev_perception("convert", release, "-o", tmp_path).returncode == 0
-    with Bag(tmp_path / "scene-0103") as bag:
-        [qos] = bag.topics["/tf_static"].connections[0].ext.offered_qos_profiles
+    with Reader(tmp_path / "scene-0103") as reader, Bag(tmp_path / "scene-0103") as bag:
+        [qos] = reader.topics["/tf_static"].connections[0].ext.offered_qos_profiles
         assert qos.durability == QosDurability.TRANSIENT_LOCAL
         assert [bag.count(t) for t in ("/cam_back/image_raw/compressed", "/nuscenes/sample")] == [
             9,

@@ -1,14 +1,19 @@
 """Reads what remains of a file or a compressed chunk that was cut short."""
 
 import bz2
+from collections.abc import Callable
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
+from typing import Any
 
 import lz4.frame
 import zstandard
 
-LONGEST_RECORD = 1 << 30
-"""The most bytes that are read for one record, whose stored length may be damaged."""
+_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
+    "zstd": lambda: zstandard.ZstdDecompressor().decompressobj(),
+    "lz4": lz4.frame.LZ4FrameDecompressor,
+    "bz2": bz2.BZ2Decompressor,
+}
 _BLOCK_BYTES = 1 << 20
 
 
@@ -26,17 +31,12 @@ def map_written_part(file: Path) -> mmap:
         return mmap(opened.fileno(), end, access=ACCESS_READ)
 
 
-def decompress_start(chunk: bytes, compression: str) -> bytes:
-    """Return as much as the start of a chunk gives, or nothing if the chunk is damaged."""
-    try:
-        match compression:
-            case "zstd":
-                return zstandard.ZstdDecompressor().decompressobj().decompress(chunk)
-            case "lz4":
-                return lz4.frame.LZ4FrameDecompressor().decompress(chunk)
-            case "bz2":
-                return bz2.BZ2Decompressor().decompress(chunk)
-            case _:
-                return chunk
-    except (zstandard.ZstdError, RuntimeError, OSError):
-        return b""
+def decompress_start(chunk: memoryview, compression: str, is_whole: bool) -> bytes | memoryview:
+    """Return as much as the start of a chunk gives. Raise if the chunk is damaged."""
+    if compression in ("", "none"):
+        return chunk
+    decompressor = _DECOMPRESSORS[compression]()
+    content = decompressor.decompress(chunk)
+    if is_whole and not decompressor.eof:
+        raise ValueError("the compressed data does not end")
+    return content
