@@ -38,6 +38,7 @@ def gpu_graph(stage: Stage, layout: Layout) -> onnx.ModelProto:
     except DecodeError as error:
         raise PerceptionError(f"{stage.onnx_path} cannot be loaded: {error}") from error
     graph = model.graph
+    _require_fitting_ports(stage, graph, layout.batch)
     del graph.value_info[:]  # The types and shapes of inner tensors are about to change.
 
     ports = stage.signature.inputs | stage.signature.outputs
@@ -54,6 +55,24 @@ def gpu_graph(stage: Stage, layout: Layout) -> onnx.ModelProto:
             tensor.type.tensor_type.elem_type = TensorProto.FLOAT16
     _spread_half(graph, half_ports & stage.signature.inputs.keys())
     return model
+
+
+def _require_fitting_ports(stage: Stage, graph: onnx.GraphProto, batch: int) -> None:
+    """Raise unless the graph declares the signature's ports. An engine would overrun a buffer."""
+    signature = stage.signature
+    for tensors, ports in (graph.input, signature.inputs), (graph.output, signature.outputs):
+        names = sorted(tensor.name for tensor in tensors)
+        if names != sorted(ports):
+            raise stage.misfit(f"it has {names}, and should have {sorted(ports)}")
+        for tensor in tensors:
+            axes = tensor.type.tensor_type.shape.dim
+            declared = tuple(axis.dim_value or None for axis in axes)  # None is any size.
+            wanted = (batch, *ports[tensor.name].shape)
+            sizes_fit = all(
+                size in (None, due) for size, due in zip(declared, wanted, strict=False)
+            )
+            if len(declared) != len(wanted) or not sizes_fit:
+                raise stage.misfit(f"{tensor.name!r} is {declared}, and should be {wanted}")
 
 
 def _spread_half(graph: onnx.GraphProto, half_inputs: set[str]) -> None:

@@ -64,6 +64,13 @@ class Stage:
         """The file that holds the stage's self-check."""
         return self.folder / f"{self.name}.check.npz"
 
+    def misfit(self, cause: object) -> PerceptionError:
+        """Return the error for a graph whose inputs or outputs are not those of the signature."""
+        return PerceptionError(
+            f"{self.onnx_path} does not fit its {METADATA_FILE}: {cause}. "
+            "Import the checkpoint again"
+        )
+
 
 def model_path(path: Path | str) -> Path:
     """Return the folder that a user means by `path`.

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import onnxruntime
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 
 from bev_perception.compute.program import Buffer, Program, Step
 from bev_perception.engines.model_folder import Stage
@@ -48,8 +49,15 @@ class OnnxRuntimeEngine:
         session = open_session(stage.onnx_path, int8=stage.signature.int8)
 
         def run() -> None:
-            results = session.run(list(outputs), dict(inputs))
-            for buffer, result in zip(outputs.values(), results, strict=True):
+            try:
+                results = session.run(list(outputs), dict(inputs))
+            except (InvalidArgument, ValueError) as error:  # An input or a name is not the graph's.
+                raise stage.misfit(" ".join(str(error).split()).rstrip(".")) from error
+            except (Fail, RuntimeException) as error:
+                raise PerceptionError(f"{stage.onnx_path} cannot be run: {error}") from error
+            for (name, buffer), result in zip(outputs.items(), results, strict=True):
+                if result.shape != buffer.shape:  # Writing would broadcast some wrong shapes.
+                    raise stage.misfit(f"{name!r} is {result.shape}, and should be {buffer.shape}")
                 Program.write(buffer, result)
 
         return run
