@@ -1,6 +1,7 @@
 """Reads objects' meshes through Open3D, and finds their surface points and keypoints."""
 
 from collections.abc import Mapping
+from math import isclose
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ with extras.installed_by(extras.OPEN3D):
 registration = open3d.pipelines.registration
 """Open3D's module of ICP, for code that should not import Open3D itself."""
 MILLIMETRE = 0.001
+_MESH_SUFFIXES = ".ply", ".obj", ".stl", ".off", ".gltf", ".glb", ".fbx"
 _SURFACE_POINTS = 8000
 _NORMAL_NEIGHBOURS = 10
 _FEWEST_VERTICES = 4
@@ -50,7 +52,7 @@ def read_mesh(path: Path, metres_per_unit: float) -> Any:
     if not path.is_file():
         raise PerceptionError(f"{path} is not a file")
     with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
-        mesh = open3d.io.read_triangle_mesh(str(path))
+        mesh = _read_every_face(path)
     vertices = np.asarray(mesh.vertices)
     if len(vertices) < _FEWEST_VERTICES or not np.isfinite(vertices).all():
         raise PerceptionError(f"{path} cannot be read as a mesh: give a whole PLY, OBJ or STL file")
@@ -107,9 +109,33 @@ def describe(path: Path, metres_per_unit: float, *, symmetric: bool) -> RigidObj
     return validated(RigidObject, values, path)
 
 
+def _read_every_face(path: Path) -> Any:
+    """Return a file's mesh with its polygons as triangles, or an empty one if it is not whole."""
+    mesh = open3d.io.read_triangle_mesh(str(path))
+    if path.suffix.lower() == ".obj":
+        # That reader leaves out an OBJ's polygons. The reader of models splits even concave ones.
+        parts = [part.mesh for part in open3d.io.read_triangle_model(str(path)).meshes]
+        whole = sum(parts, open3d.geometry.TriangleMesh())
+        # It also reorders the triangles, on which the keypoints of trained models depend.
+        same_area = isclose(mesh.get_surface_area(), whole.get_surface_area(), rel_tol=1e-6)
+        return mesh if same_area else whole
+    if path.suffix.lower() == ".ply" and not _is_whole_ply(path, mesh):
+        return open3d.geometry.TriangleMesh()
+    return mesh
+
+
+def _is_whole_ply(path: Path, mesh: Any) -> bool:
+    corners = np.asarray(mesh.triangles)
+    if ((corners < 0) | (corners >= len(mesh.vertices))).any():
+        return False
+    # Only the tensor reader shows that a file ends early, by returning nothing.
+    return not open3d.t.io.read_triangle_mesh(str(path)).is_empty()
+
+
 def _mesh_path(folder: Path, object_id: int, name: str) -> Path:
     for path in sorted(folder.iterdir()):
-        if path.stem == name and path.suffix != ".mtl":  # An OBJ's materials share its name.
+        # Materials, textures and a CAD tool's own files often share the mesh's name.
+        if path.stem == name and path.suffix.lower() in _MESH_SUFFIXES:
             return path
     return folder / f"obj_{object_id:06}.ply"
 
