@@ -3,8 +3,8 @@ import json
 import cv2
 import pytest
 from rosbags.interfaces import QosDurability
+from rosbags.rosbag2 import Reader
 
-from bev_perception.bags.reader import Bag
 from bev_perception.simulation.driving.demo_bag import write_demo_bag
 from bev_perception.simulation.driving.settings import DriveSettings
 from test.box_lines import read_jsonl
@@ -53,7 +53,7 @@ def test_demo_keeps_what_the_user_has_put_in_its_folder(tmp_path, name):
 def test_a_simulated_bag_is_replayed_drawn_and_scored(tmp_path):
     bag, options = tmp_path / "bag", ("--seconds", 2, "--rate", 2, "--width", 960, "--height", 540)
     assert bev_perception("simulate", "-o", bag, *options).returncode == 0
-    with Bag(bag) as opened:
+    with Reader(bag) as opened:
         [qos] = opened.topics["/tf_static"].connections[0].ext.offered_qos_profiles
     assert qos.durability == QosDurability.TRANSIENT_LOCAL
     assert "already exists" in bev_perception("simulate", "-o", bag).stderr
