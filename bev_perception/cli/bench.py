@@ -1,7 +1,6 @@
 """The command that times a model beside its baselines."""
 
 import json
-import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +12,7 @@ from bev_perception.engines.engine import EngineName
 from bev_perception.engines.model_folder import ModelFolder, model_path
 from bev_perception.errors import PerceptionError
 from bev_perception.output_files import text_output
+from bev_perception.scratch import scratch_folder
 
 
 def bench(
@@ -60,9 +60,9 @@ def bench(
 
         with (
             text_output(json_file, FIGURES, [bag]) as file,
-            tempfile.TemporaryDirectory() as scratch,
+            scratch_folder() as scratch,
         ):
-            folder = _find_or_seed(model, Path(scratch, "model"))
+            folder = _find_or_seed(model, scratch / "model")
             report = benchmark(family_of(folder), folder, request, interfaces)
             if json_file:
                 json.dump(report, file, indent=2)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from bev_perception.atomic import written_atomically
+from bev_perception.scratch import BusyError
 
 Loaded = TypeVar("Loaded")
 logger = logging.getLogger(__name__)
@@ -36,15 +37,24 @@ def cached(
     try:
         with written_atomically(path) as draft:
             draft.write_bytes(_checksum(content) + content)
+    except BusyError:
+        pass  # Another process is saving the same content.
     except OSError as error:  # Robots often have a read-only home.
         logger.warning("%s will be built at every start (%s): set XDG_CACHE_HOME", name, error)
     return load(content)
 
 
 def _entry_path(name: str, key: object) -> Path:
-    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    root = Path(os.environ.get("XDG_CACHE_HOME") or _home() / ".cache")
     key_hash = hashlib.sha256(repr(key).encode()).hexdigest()
     return root / "bev_perception" / f"{name}-{key_hash[:_KEY_DIGITS]}"
+
+
+def _home() -> Path:
+    try:
+        return Path.home()
+    except RuntimeError:  # A container's user may have no home, and so no cache.
+        return Path(os.devnull)
 
 
 def _load_entry(path: Path, load: Callable[[bytes], Loaded | None]) -> Loaded | None:

@@ -1,7 +1,6 @@
 """Trains BEVDet, from a recipe to a model folder."""
 
 import logging
-import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from bev_perception.bevdet.training.losses import losses
 from bev_perception.bevdet.training.recipe import COMPACT, Recipe
 from bev_perception.bevdet.training.recordings import prepare
 from bev_perception.engines.model_folder import ModelFolder
+from bev_perception.scratch import scratch_folder
 from bev_perception.training.checkpoint import checkpoint_path, resume
 from bev_perception.training.loop import run_steps
 from bev_perception.training.trainer import StepLosses, Trainer, training_device
@@ -47,9 +47,9 @@ def train(recipe: Recipe, target: Path) -> None:
         resume(trainer, checkpoint)
 
     logger.info("Training on the %s", "GPU" if device == "cuda" else "CPU, which is slow")
-    with tempfile.TemporaryDirectory(prefix="bev-perception-") as scratch:
+    with scratch_folder() as scratch:
         network.config = config_to_learn(recipe, network.config)
-        recordings = prepare(recipe, network.config, Path(scratch))
+        recordings = prepare(recipe, network.config, scratch)
         batches = Batches(recordings, network.config, device)
         run_steps(trainer, make_step_losses(recipe, network, batches), checkpoint)
         del batches  # Its images are mapped from the scratch files, or fill the GPU.

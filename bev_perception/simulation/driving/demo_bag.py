@@ -1,11 +1,10 @@
 """The demo's bag, which a later demo may replace since its seed can make it again."""
 
-import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from bev_perception.atomic import written_atomically
+from bev_perception.atomic import finished_entries, written_atomically
 from bev_perception.bags.writer import write_bag
 from bev_perception.errors import PerceptionError
 from bev_perception.messages.sensors import Entry
@@ -27,11 +26,11 @@ def is_demo_bag(folder: Path) -> bool:
 def write_demo_bag(folder: Path, settings: DriveSettings, messages: Iterable[Entry]) -> None:
     """Write the bag, in place of an earlier demo's if that holds nothing of the user's."""
     demo_file_names = {_SETTINGS_FILE, "metadata.yaml", f"{folder.name}.mcap"}
-    for file in folder.glob("*"):
+    for file in finished_entries(folder):
         if file.name not in demo_file_names:
             raise PerceptionError(f"{file} is not the demo's: move it, or choose another --out")
     with written_atomically(folder) as draft:
         write_bag(draft, messages)
         (draft / _SETTINGS_FILE).write_text(settings.model_dump_json(indent=2))
-        if folder.exists():
-            shutil.rmtree(folder)
+        for name in demo_file_names:
+            (folder / name).unlink(missing_ok=True)
