@@ -65,7 +65,9 @@ def main() -> None:
     logger.setLevel(logging.INFO)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Exiting by an exception unwinds the stack, which removes half-written output.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) != signal.SIG_IGN:  # As it is under nohup.
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
     keep_freed_memory()
     try:
         with logging_redirect_tqdm([logger]):

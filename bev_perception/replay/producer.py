@@ -13,6 +13,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -75,13 +76,13 @@ class _Producer:
             script = _SCRIPT.format(connection=their_end.fileno(), slots=self._slots)
             self._process = subprocess.Popen(
                 [sys.executable, "-c", script, *sys.path],
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,  # It closes when this process ends, even by a kill.
                 stdout=subprocess.DEVNULL,
                 pass_fds=[their_end.fileno(), *self._slots],
                 start_new_session=True,  # Ctrl-C is for the consumer, which then ends it.
             )
         # Callbacks run in reverse, so the process is killed and then waited for.
-        resources.callback(self._process.wait)
+        resources.enter_context(self._process)
         resources.callback(self._process.kill)
 
     def is_alive(self) -> bool:
@@ -115,6 +116,7 @@ class _Producer:
 def serve(connection_descriptor: int, slots: list[int]) -> None:
     """Make one sequence after another, until the consumer has gone. The other process runs this."""
     keep_freed_memory()
+    threading.Thread(target=_end_with_consumer, daemon=True).start()
     connection = Connection(connection_descriptor)
     with suppress(EOFError, ConnectionError):
         while True:
@@ -122,6 +124,12 @@ def serve(connection_descriptor: int, slots: list[int]) -> None:
             connection.send(error)
             while connection.recv() != _END_SEEN:
                 pass  # The consumer is freeing the slots of the last items.
+
+
+def _end_with_consumer() -> None:
+    """End this process when the consumer has gone, even if the next item is far off."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
 
 
 def _produce(connection: Connection, slots: list[int]) -> Exception | None:

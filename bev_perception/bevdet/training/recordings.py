@@ -1,16 +1,12 @@
 """Bags, prepared once for training: the images of their views in a file, and the rest in memory."""
 
 import logging
-import multiprocessing
 import os
 import shutil
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
-
-import cv2
 
 from bev_perception.bags.reader import Bag
 from bev_perception.bags.writer import write_bag
@@ -26,6 +22,7 @@ from bev_perception.recordings.faults import final_problems
 from bev_perception.recordings.rig import RigRecording
 from bev_perception.sensors.body import Body
 from bev_perception.simulation.driving.drive import Drive
+from bev_perception.training.workers import worker_pool
 
 logger = logging.getLogger(__name__)
 
@@ -54,21 +51,14 @@ def prepare(recipe: Recipe, config: BevDetConfig, scratch: Path) -> list[Prepare
     seeds = range(len(sources))
     image_files = [scratch / f"{index}.images" for index in range(len(sources))]
     workers = min(len(sources), len(os.sched_getaffinity(0)))
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _use_one_thread)
-    try:
+    with worker_pool(workers) as pool:
         results = pool.map(partial(_prepare_source, recipe, config), sources, seeds, image_files)
         recordings = list(progress_bar(results, "Preparing", len(sources), unit="drive"))
-    finally:
-        pool.shutdown(cancel_futures=True)
 
     other_classes = set(chain.from_iterable(recording.other_classes for recording in recordings))
     if other_classes:
         logger.warning("Not learned, as the model lacks them: %s", ", ".join(sorted(other_classes)))
     return recordings
-
-
-def _use_one_thread() -> None:
-    cv2.setNumThreads(1)
 
 
 def _prepare_source(
