@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from bev_perception.atomic import reserved
 from bev_perception.cli.options import Engine, Model, Params, StartOffset, TruthNamespace
 from bev_perception.errors import PerceptionError
 from bev_perception.messages.kinds import TRUTH_NAMESPACE
@@ -53,6 +54,7 @@ def evaluate(
     from bev_perception.evaluation.driver import score_recordings
     from bev_perception.evaluation.gate import read_baseline, regressions
     from bev_perception.evaluation.job import Job
+    from bev_perception.evaluation.repeats import without_repeats
     from bev_perception.evaluation.report import (
         REPORT_FILE,
         require_report_replaceable,
@@ -68,20 +70,22 @@ def evaluate(
         family, settings = model_settings(params, model, engine=engine)
         # A Ray worker has another working directory.
         settings = settings.model_copy(update={"model": ModelFolder(settings.model).portable_name})
-        paths = [bag.expanduser().absolute() for bag in bags]
+        paths = without_repeats([bag.expanduser().absolute() for bag in bags])
         jobs = [Job(family, settings, path, truth_namespace, start_offset) for path in paths]
     worse = family.scorer(settings).worse if jobs else WORSE
     earlier = read_baseline(baseline, worse) if baseline else None
 
     report: Report | None
     failures: dict[str, str] = {}
-    if truth and detections:
-        report = _score_files(truth, detections, model)
-    else:
-        report, failures = score_recordings(jobs, out, ray_address)
-    if report:
-        print(write_report(report, failures, out))
-        print(f"Open {out / REPORT_FILE}")
+    out.mkdir(parents=True, exist_ok=True)
+    with reserved(out):
+        if truth and detections:
+            report = _score_files(truth, detections, model)
+        else:
+            report, failures = score_recordings(jobs, out, ray_address)
+        if report:
+            print(write_report(report, failures, out))
+            print(f"Open {out / REPORT_FILE}")
     if failures:
         causes = [] if report else list(failures.values())
         summary = f"{len(failures)} of the bags failed: mend them, and repeat this"

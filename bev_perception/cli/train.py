@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from bev_perception import extras
+from bev_perception.atomic import reserved
 from bev_perception.cli.options import NewModel, Params, TruthNamespace, given
 from bev_perception.messages.kinds import TRUTH_NAMESPACE
 
@@ -42,6 +43,7 @@ def train(
     """
     from bev_perception.cli.families import DEFAULT_FAMILY, family_of
     from bev_perception.engines.model_folder import ModelFolder
+    from bev_perception.evaluation.repeats import without_repeats
     from bev_perception.ros.parameter_file import read_settings
     from bev_perception.seam.requests import TrainRequest
 
@@ -49,10 +51,10 @@ def train(
     request = TrainRequest(
         target=output.expanduser(),
         settings=read_settings(family, params, model=model or ""),
-        bags=[bag.expanduser().resolve() for bag in bags or []],
+        bags=without_repeats([bag.expanduser().resolve() for bag in bags or []]),
         truth_namespace=truth_namespace,
         options=given(steps=steps, clips=clips, learning_rate=learning_rate, drives=drives),
     )
-    with extras.installed_by(extras.TORCH):
+    with extras.installed_by(extras.TORCH), reserved(request.target):
         family.train(request)
     logger.info("Wrote %s", output)

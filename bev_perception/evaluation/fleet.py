@@ -76,7 +76,7 @@ def score_fleet(
 
     cards = []
     failures = {}
-    for job in jobs:
+    for job in distinct:
         outcome = outcomes[job]
         if isinstance(outcome, Scorecard):
             cards.append(outcome)

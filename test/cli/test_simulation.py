@@ -63,4 +63,4 @@ def test_a_simulated_bag_is_replayed_drawn_and_scored(tmp_path):
     assert (replay.returncode, replay.stdout, video_frames(tmp_path / "a.mp4")) == (0, "", 4)
     assert bev_perception("eval", bag, bag, "--model", "demo", "--out", tmp_path).returncode == 0
     metrics = json.loads((tmp_path / "metrics.json").read_text())
-    assert (metrics["frames"], metrics["unpaired_truth"], metrics["mAP"] > 0.5) == (8, 0, True)
+    assert (metrics["frames"], metrics["unpaired_truth"], metrics["mAP"] > 0.5) == (4, 0, True)
