@@ -1,7 +1,7 @@
 """The optimiser and its schedule, which take a network through one step of training at a time."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -36,10 +36,10 @@ class Recipe(Protocol):
     def learning_rate(self) -> float:
         """The highest learning rate of the schedule."""
 
-    def model_dump_json(self) -> str: ...
+    def model_dump(self) -> dict[str, Any]: ...
 
     @classmethod
-    def model_validate_json(cls, json_data: str, /) -> "Recipe": ...
+    def model_validate(cls, values: Any, /) -> "Recipe": ...
 
 
 def training_device() -> str:

@@ -1,5 +1,6 @@
 """Batches of clips, each of which is turned, mirrored and tinted at random."""
 
+import os
 from collections.abc import Sequence
 from itertools import chain, pairwise
 from math import ceil
@@ -229,8 +230,10 @@ def _load_images(
             home = device
     width, height = config.input_size
     images = []
-    for recording, size in zip(recordings, file_sizes, strict=True):
-        mapped = torch.from_file(str(recording.image_file), False, size, dtype=torch.uint8)
+    for recording in recordings:
+        with recording.image_file.open("rb") as file:  # PyTorch takes only names in UTF-8.
+            size = os.fstat(file.fileno()).st_size
+            mapped = torch.from_file(f"/dev/fd/{file.fileno()}", False, size, dtype=torch.uint8)
         images.append(mapped.view(len(recording.samples), -1, height, width, 3).to(home))
     return images
 
