@@ -36,6 +36,9 @@ class Source(Protocol):
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, Any]]:
         """Yield each message on these topics with its topic, in the order of recording."""
 
+    def timed_messages(self, topics: Collection[str]) -> Iterator[tuple[int, str, Any]]:
+        """Yield the same messages, each after the time of its recording and its topic."""
+
 
 def transform_topics(source: Source) -> dict[str, bool]:
     """Return the topics /tf and /tf_static of any namespace, each with whether it is static."""

@@ -10,6 +10,8 @@ from bev_perception.bags.source import Source, transform_topics
 from bev_perception.recordings.faults import refuse_misconfigured
 from bev_perception.sensors.assembly.assembler import AnyFrame, FrameAssembler
 from bev_perception.sensors.cameras.camera_feed import CameraFeed
+from bev_perception.sensors.decoding.packets import with_header
+from bev_perception.sensors.stamps import stamp_ns
 
 _MOST_REFUSED_INFOS = 1000
 """How many of a camera's CameraInfo messages are searched for a usable one."""
@@ -34,7 +36,10 @@ def read_frames(source: Source, assembler: FrameAssembler[AnyFrame]) -> Iterator
             handlers[topics.info].append(_skipping(taken, partial(assembler.add_info, camera)))
         handlers[topics.image].append(partial(assembler.add_image, camera))
 
-    for topic, message in source.messages(handlers):
+    camera_of = {topics.image: camera for camera, topics in enumerate(assembler.topics)}
+    for recorded_ns, topic, message in source.timed_messages(handlers):
+        if topic in camera_of:
+            assembler.note_lead(camera_of[topic], stamp_ns(with_header(message)) - recorded_ns)
         for handle in handlers[topic]:
             handle(message)
         yield from assembler.frames()

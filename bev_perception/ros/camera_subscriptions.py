@@ -160,6 +160,8 @@ class CameraSubscriptions(Generic[AnyFrame]):
             # Raw images come, so the publisher need not compress them for us.
             self._fallbacks.pop(camera).close()
         self._note_arrival(camera, stamp_ns(with_header(message)))
+        now_ns = self._node.get_clock().now().nanoseconds
+        self._assembler.note_lead(camera, stamp_ns(with_header(message)) - now_ns)
         self._assembler.add_image(camera, message)
 
     def _note_arrival(self, camera: int, stamp: int) -> None:

@@ -44,7 +44,7 @@ class LiveCapture:
         self._with_depth = with_depth
         self.topics: dict[str, str] = {}
         """The message type of each topic that it listened to."""
-        self._entries: list[tuple[str, Any]] = []
+        self._entries: list[tuple[int, str, Any]] = []
         self._first_data: dict[str, Any] = {}
         os.environ.update(profile_variables(os.environ))
         rclpy.init(args=[], signal_handler_options=rclpy.SignalHandlerOptions.NO)
@@ -85,7 +85,11 @@ class LiveCapture:
 
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, Any]]:
         """Yield each message on these topics with its topic, in the order of arrival."""
-        return ((topic, message) for topic, message in self._entries if topic in topics)
+        return ((topic, message) for _, topic, message in self.timed_messages(topics))
+
+    def timed_messages(self, topics: Collection[str]) -> Iterator[tuple[int, str, Any]]:
+        """Yield the same messages, each after the time of its arrival and its topic."""
+        return ((ns, topic, message) for ns, topic, message in self._entries if topic in topics)
 
     def _subscribe(self, node: Node, published: dict[str, str]) -> None:
         for topic, message_type in sorted(published.items()):
@@ -125,7 +129,7 @@ class LiveCapture:
             message = packet
         elif self.topics[topic] in _LARGE_TYPES:
             message.data = self._first_data.setdefault(topic, message.data)
-        self._entries.append((topic, message))
+        self._entries.append((time.time_ns(), topic, message))
 
 
 def _discover(node: Node) -> dict[str, str]:

@@ -13,6 +13,7 @@ from bev_perception.sensors.depth import Depth
 from bev_perception.sensors.image import Image
 from bev_perception.sensors.ledger import Ledger
 from bev_perception.sensors.stamps import SECOND, stamp_ns
+from bev_perception.sensors.sync.senders import Senders
 from bev_perception.sensors.sync.synchroniser import UNMATCHED, ImageSet, Synchroniser
 from bev_perception.sensors.tf.transform_tree import TransformTree
 from bev_perception.sensors.topics import CameraTopics
@@ -66,6 +67,7 @@ class FrameAssembler(ABC, Generic[AnyFrame]):
         """
         self._videos: VideoStreams | None = None
         """It is made for the first packet, since its threads cannot be pickled."""
+        self._senders = Senders(topics)
         self._waiting: deque[ImageSet] = deque()
 
     def add_transforms(self, message: Any, *, static: bool) -> None:
@@ -78,6 +80,10 @@ class FrameAssembler(ABC, Generic[AnyFrame]):
 
     def add_info(self, camera: int, message: Any) -> None:
         self.feeds[camera].add_info(message)
+
+    def note_lead(self, camera: int, lead_ns: int) -> None:
+        """Take the stamp of a camera's next image minus the time at which that was received."""
+        self._senders.note_lead(camera, lead_ns)
 
     def add_image(self, camera: int, message: Any) -> None:
         """Take an image, a cloud or a packet of a video."""
@@ -156,6 +162,11 @@ class FrameAssembler(ABC, Generic[AnyFrame]):
 
     def _queue_image(self, camera: int, message: Any) -> None:
         """Put an image on its way into a set."""
+        self._senders.add(camera, message)
+        if fault := self._senders.fault(camera):
+            # Its stamp would mislead the synchroniser about the time of all cameras.
+            self.ledger.drop_image(camera, fault)
+            return
         time_stepped_back = self.synchroniser.add(camera, stamp_ns(message), message)
         if time_stepped_back:
             self._drop_waiting("time stepped back")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from bev_perception.sensors.image import Image
 from bev_perception.sensors.settings import RigSettings
 from bev_perception.sensors.stamps import SECOND
 from bev_perception.sensors.sync.pictures import Pictures
-from bev_perception.sensors.sync.senders import Senders
 from bev_perception.sensors.sync.synchroniser import ImageSet
 from bev_perception.sensors.tf.body_tilt import BodyTilt
 from bev_perception.sensors.tf.placement import Placement
@@ -60,23 +59,9 @@ class RigAssembler(FrameAssembler[Frame]):
         self._last_mounted: tuple[ImageSet, _MountedSet] | None = None
         """The first waiting set and its mounting. It may be tried often before its poses come."""
         self._previewed_stamps: list[int] = []
-        self._senders = Senders(topics)
         self._pictures = Pictures()
         self._places: dict[int, tuple[str, Camera]] = {}
         """Each camera's latest optical frame and calibration."""
-
-    def note_lead(self, camera: int, lead_ns: int) -> None:
-        """Take the stamp of a camera's next image minus the time at which that was received."""
-        self._senders.note_lead(camera, lead_ns)
-
-    def add_image(self, camera: int, message: Any) -> None:
-        self._senders.add(camera, message)
-        if fault := self._senders.fault(camera):
-            # Its stamp would mislead the synchroniser about the time of the whole rig.
-            self.ledger.cameras[camera].received += 1
-            self.ledger.drop_image(camera, fault)
-        else:
-            super().add_image(camera, message)
 
     def preview(self) -> Frame | None:
         """Return what has come of a staggered set that is not yet whole, if that has changed."""
