@@ -55,3 +55,5 @@
     # The vehicle moves smoothly in this TF frame. If it is empty, the node takes odom, or else the
     # first frame that the vehicle moves in. For a rig that stands still, give the base frame.
     odom_frame: ""
+    # If TF does not have the vehicle's motion, name the topic of its nav_msgs/Odometry.
+    odom_topic: ""

@@ -15,7 +15,7 @@
     # The node reads an organised, coloured PointCloud2 from this topic. If no topic at all is
     # given, it takes /camera/points.
     cloud_topic: ""
-    # In place of a cloud, the node can read colour, and depth that is aligned to the colour. It
+    # In place of a cloud, the node can read colour and depth. It
     # uses their compressed topics if these two are silent.
     image_topic: ""
     depth_topic: ""

@@ -32,7 +32,8 @@ def generate_launch_description():
             "The topic of the colour images. Give it with depth_topic, in place of cloud_topic."
         ),
         depth_topic=Argument(
-            "The topic of the depth images, which must be aligned to those of image_topic."
+            "The topic of the depth images. Unless they are aligned to those of image_topic, "
+            "they need the camera_info beside them, and TF."
         ),
         params_file=Argument(
             "A YAML file of the node's parameters, in place of config/pvn3d.yaml."

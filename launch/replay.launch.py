@@ -6,7 +6,6 @@ from launch.actions import Shutdown
 
 from bev_perception.bags.reader import Bag
 from bev_perception.bevdet.family import BevDetFamily
-from bev_perception.recordings.cameras import find_cameras
 from bev_perception.ros.launching import (
     Argument,
     launch_description,
@@ -47,10 +46,12 @@ def find_camera_topics(bag_path, params_file):
     """Return the parameters that name the cameras to play, for the detector and the player."""
     with Bag(bag_path) as bag:
         settings = read_settings(BevDetFamily(), params_file)
-        cameras = find_cameras(bag, settings)
+        recording = BevDetFamily().recording(bag, settings)
+    cameras = recording.cameras
     return {
         "image_topics": [camera.image for camera in cameras],
         "info_topics": [camera.info for camera in cameras],
+        "odom_topic": recording.assembler.odom_topic,
     }
 
 

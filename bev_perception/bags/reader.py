@@ -2,7 +2,6 @@
 
 import heapq
 import logging
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,6 +17,7 @@ from bev_perception.bags.source import CAMERA_INFO
 from bev_perception.bags.storage.contents import Channel, StorageFile
 from bev_perception.errors import PerceptionError
 from bev_perception.messages.kinds import TF
+from bev_perception.scratch import scratch_folder
 from bev_perception.sensors.stamps import SECOND
 
 logger = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Bag:
 
         files, missing = storage_files(self.path)
         with ExitStack() as stack, self._naming_errors():
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bag-")))
+            scratch = stack.enter_context(scratch_folder("bag-"))
             opened = {file: open_storage(file, unpack(file, scratch)) for file in files}
             self._index(opened)
             filled = [storage for storage in self._storages.values() if storage.counts.total()]

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Protocol
 
-from bev_perception.messages.kinds import TF, VIDEOS
+from bev_perception.messages.kinds import VIDEOS
 
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 CLOUD = "sensor_msgs/msg/PointCloud2"
@@ -38,12 +38,3 @@ class Source(Protocol):
 
     def timed_messages(self, topics: Collection[str]) -> Iterator[tuple[int, str, Any]]:
         """Yield the same messages, each after the time of its recording and its topic."""
-
-
-def transform_topics(source: Source) -> dict[str, bool]:
-    """Return the topics /tf and /tf_static of any namespace, each with whether it is static."""
-    return {
-        topic: topic.endswith("/tf_static")
-        for topic in source.topics_of_type(TF)
-        if topic.endswith(("/tf", "/tf_static"))
-    }

@@ -29,7 +29,10 @@ def open_session(model: Path | bytes, *, int8: bool = False) -> Any:
         # CPUs. Without them, it runs each Q/DQ node as written.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
     try:
-        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        content: Path | bytes = model
+        if isinstance(model, Path) and not str(model).isprintable():
+            content = model.read_bytes()  # ONNX Runtime takes only paths that are UTF-8.
+        return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no narrower class.
         source = model if isinstance(model, Path) else "A graph"
         raise PerceptionError(f"{source} cannot be loaded: {error}") from error

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 TF = "tf2_msgs/msg/TFMessage"
+ODOMETRY = "nav_msgs/msg/Odometry"
 IMAGE = "sensor_msgs/msg/Image"
 VIDEOS = "foxglove_msgs/msg/CompressedVideo", "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"
 DETECTION_ARRAY = "vision_msgs/msg/Detection3DArray"

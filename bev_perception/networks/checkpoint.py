@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors.torch import load as load_safetensors
 from torch import Tensor, nn
 
 from bev_perception.engines.model_folder import WEIGHTS_FILE, ModelFolder
@@ -91,7 +91,7 @@ def load_stored_weights(network: AnyNetwork, model: ModelFolder) -> AnyNetwork:
     """Load a model folder's weights into the network, and return it in evaluation mode."""
     file = model.path / WEIGHTS_FILE
     try:
-        network.load_state_dict(load_file(file))
+        network.load_state_dict(load_safetensors(file.read_bytes()))
     except (SafetensorError, RuntimeError) as error:
         raise PerceptionError(f"{file} is damaged: {error}") from error
     return network.eval()

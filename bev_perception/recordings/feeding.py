@@ -6,10 +6,10 @@ from functools import partial
 from itertools import count, islice
 from typing import Any
 
-from bev_perception.bags.source import Source, transform_topics
+from bev_perception.bags.source import Source
 from bev_perception.recordings.faults import refuse_misconfigured
+from bev_perception.recordings.motion import transform_topics
 from bev_perception.sensors.assembly.assembler import AnyFrame, FrameAssembler
-from bev_perception.sensors.cameras.camera_feed import CameraFeed
 from bev_perception.sensors.decoding.packets import with_header
 from bev_perception.sensors.stamps import stamp_ns
 
@@ -22,9 +22,11 @@ _Handler = Callable[[Any], None]
 def read_frames(source: Source, assembler: FrameAssembler[AnyFrame]) -> Iterator[AnyFrame]:
     """Yield the source's frames. Enter what becomes of each in the assembler's ledger."""
     handlers: defaultdict[str, list[_Handler]] = defaultdict(list)
-    is_static = transform_topics(source) if assembler.tree else {}
+    is_static = transform_topics(source, assembler.topics) if assembler.tree else {}
     for topic, static in is_static.items():
         handlers[topic].append(partial(assembler.add_transforms, static=static))
+    if assembler.odom_topic:
+        handlers[assembler.odom_topic].append(assembler.add_odometry)
 
     # What is sent only once may have been recorded after the first images.
     static_topics = [topic for topic, static in is_static.items() if static]
@@ -32,7 +34,7 @@ def read_frames(source: Source, assembler: FrameAssembler[AnyFrame]) -> Iterator
         assembler.add_transforms(message, static=True)
     for camera, topics in enumerate(assembler.topics):
         if topics.info:
-            taken = _calibrate(assembler.feeds[camera], source)
+            taken = _calibrate(assembler, camera, source)
             handlers[topics.info].append(_skipping(taken, partial(assembler.add_info, camera)))
         handlers[topics.image].append(partial(assembler.add_image, camera))
 
@@ -48,11 +50,12 @@ def read_frames(source: Source, assembler: FrameAssembler[AnyFrame]) -> Iterator
     yield from assembler.finish()
 
 
-def _calibrate(feed: CameraFeed, source: Source) -> int:
-    """Give a feed its CameraInfo up to the first usable one, and return how many that took."""
+def _calibrate(assembler: FrameAssembler[Any], camera: int, source: Source) -> int:
+    """Give a camera its CameraInfo up to the first usable one, and return how many that took."""
+    feed = assembler.feeds[camera]
     taken = 0
     for _, info in islice(source.messages([feed.topics.info]), _MOST_REFUSED_INFOS):
-        feed.add_info(info)
+        assembler.add_info(camera, info)
         taken += 1
         if feed.has_been_calibrated:
             break

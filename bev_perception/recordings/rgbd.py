@@ -16,6 +16,7 @@ from bev_perception.recordings.cameras import (
     first_message,
 )
 from bev_perception.recordings.recording import BagRecording
+from bev_perception.recordings.streams import one_stream_a_camera
 from bev_perception.sensors.assembly.alignment import frame_of, is_aligned, with_depth_info
 from bev_perception.sensors.assembly.rgbd import RgbdAssembler
 from bev_perception.sensors.decoding.encodings import is_colour, is_depth
@@ -124,7 +125,10 @@ def _image_pairs(source: Source, first: dict[str, Any]) -> Iterator[list[CameraT
     """Yield each calibrated colour topic with each depth topic."""
     images = source.topics_of_type(*IMAGES)
     infos = source.topics_of_type(CAMERA_INFO)
-    colours = [topic for topic in images if is_colour(first[topic])]
+    candidates = {
+        CameraTopics(topic, ""): first[topic] for topic in images if is_colour(first[topic])
+    }
+    colours = [camera.image for camera in one_stream_a_camera(candidates)]
     depths = [topic for topic in images if is_depth(first[topic])]
     for colour, depth in product(colours, depths):
         if info := find_info_topic(source, colour, first[colour].header.frame_id, infos):

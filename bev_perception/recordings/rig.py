@@ -4,8 +4,10 @@ from typing import Any
 
 from bev_perception.bags.source import Source
 from bev_perception.errors import PerceptionError
-from bev_perception.recordings.cameras import find_cameras
+from bev_perception.messages.kinds import ODOMETRY
+from bev_perception.recordings.cameras import find_cameras, find_topic
 from bev_perception.recordings.faults import final_problems
+from bev_perception.recordings.motion import find_odometry_topic
 from bev_perception.recordings.recording import BagRecording
 from bev_perception.sensors.assembly.rig import RigAssembler
 from bev_perception.sensors.frame import Frame
@@ -21,6 +23,11 @@ class RigRecording(BagRecording[Frame]):
     def __init__(self, source: Source, settings: RigSettings) -> None:
         cameras = settings.with_rectification(find_cameras(source, settings))
         super().__init__(source, RigAssembler(cameras, settings))
+        if settings.odom_topic:
+            recorded = source.topics_of_type(ODOMETRY)
+            self.assembler.odom_topic = find_topic(source, recorded, settings.odom_topic)
+        else:
+            self.assembler.odom_topic = find_odometry_topic(source, cameras)
 
     def first_whole(self) -> Frame:
         """Return the first frame that has every camera, or raise the reasons why there is none."""
@@ -39,4 +46,6 @@ class RigRecording(BagRecording[Frame]):
             parameters["info_topics"] = [camera.info for camera in self.cameras]
         if any(camera.stated_rectified is not None for camera in self.cameras):
             parameters["rectified"] = [camera.rectified for camera in self.cameras]
+        if self.assembler.odom_topic:
+            parameters["odom_topic"] = self.assembler.odom_topic
         return parameters

@@ -10,6 +10,8 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from tf2_msgs.msg import TFMessage
 
 from bev_perception.errors import UnavailableError
+from bev_perception.messages.kinds import ODOMETRY
+from bev_perception.ros.message_types import message_class
 from bev_perception.ros.subscription import (
     BEST_EFFORT,
     IMAGE_POLICIES,
@@ -20,7 +22,7 @@ from bev_perception.ros.subscription import (
 from bev_perception.sensors.assembly.assembler import AnyFrame, FrameAssembler
 from bev_perception.sensors.decoding.packets import with_header
 from bev_perception.sensors.stamps import stamp_ns
-from bev_perception.sensors.topics import CameraTopics, Content, is_compressed
+from bev_perception.sensors.topics import CameraTopics, Content, enclosing_namespaces, is_compressed
 from bev_perception.sensors.transports import COLOUR_TRANSPORTS, VIDEO_TRANSPORTS
 
 _CAMERA_QUEUE_DEPTH = 5
@@ -122,10 +124,28 @@ class CameraSubscriptions(Generic[AnyFrame]):
     def _subscribe_to_tf(self) -> list[Subscription]:
         add_moving = partial(self._assembler.add_transforms, static=False)
         add_static = partial(self._assembler.add_transforms, static=True)
-        return [
-            self._subscribe(TFMessage, "/tf", add_moving, (BEST_EFFORT,), _TF_QUEUE_DEPTH),
-            self._subscribe(TFMessage, "/tf_static", add_static, STATE_POLICIES, _TF_QUEUE_DEPTH),
-        ]
+        resolve = self._node.resolve_topic_name
+        namespaces = enclosing_namespaces([resolve(each.image) for each in self._assembler.topics])
+        subscriptions = []
+        for name, add, policies in (
+            ("tf", add_moving, (BEST_EFFORT,)),
+            ("tf_static", add_static, STATE_POLICIES),
+        ):
+            # A remapping can lead two of these names to one topic.
+            topics = {
+                resolve(f"{namespace}/{name}"): f"{namespace}/{name}" for namespace in namespaces
+            }
+            for topic in topics.values():
+                subscriptions.append(
+                    self._subscribe(TFMessage, topic, add, policies, _TF_QUEUE_DEPTH)
+                )
+        if topic := self._assembler.odom_topic:
+            odometry = message_class(ODOMETRY)
+            add_odometry = self._assembler.add_odometry
+            subscriptions.append(
+                self._subscribe(odometry, topic, add_odometry, (BEST_EFFORT,), _TF_QUEUE_DEPTH)
+            )
+        return subscriptions
 
     def _subscribe_to_calibration(self) -> list[Subscription]:
         subscriptions = []
@@ -137,7 +157,7 @@ class CameraSubscriptions(Generic[AnyFrame]):
 
     def _subscribe(
         self,
-        message_class: type,
+        kind: type,
         topic: str,
         add: Callable[[Any], None],
         policies: tuple[Policy, ...],
@@ -149,7 +169,7 @@ class CameraSubscriptions(Generic[AnyFrame]):
             add(message)
             self._after_input()
 
-        return Subscription(self._node, message_class, topic, receive, policies, depth)
+        return Subscription(self._node, kind, topic, receive, policies, depth)
 
     def _after_input(self) -> None:
         self._deliver_frames()

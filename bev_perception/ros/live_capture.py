@@ -1,7 +1,6 @@
 """A few seconds of the live camera and TF topics, to be read like a bag."""
 
 import logging
-import os
 import time
 from collections.abc import Collection, Iterator
 from functools import partial
@@ -13,9 +12,9 @@ from rclpy.node import Node
 
 from bev_perception.bags.source import CAMERA_INFO, CLOUD, IMAGES
 from bev_perception.errors import UnavailableError
-from bev_perception.messages.kinds import TF
-from bev_perception.ros.dds import profile_variables
+from bev_perception.messages.kinds import ODOMETRY, TF
 from bev_perception.ros.message_types import message_class
+from bev_perception.ros.process import start_ros
 from bev_perception.ros.subscription import IMAGE_POLICIES, STATE_POLICIES, Subscription
 from bev_perception.sensors.decoding.packets import as_packet
 from bev_perception.sensors.stamps import SECOND, stamp_ns
@@ -46,8 +45,7 @@ class LiveCapture:
         """The message type of each topic that it listened to."""
         self._entries: list[tuple[int, str, Any]] = []
         self._first_data: dict[str, Any] = {}
-        os.environ.update(profile_variables(os.environ))
-        rclpy.init(args=[], signal_handler_options=rclpy.SignalHandlerOptions.NO)
+        start_ros([])
         try:
             node = Node("bev_perception_doctor")
             self._subscribe(node, _discover(node))
@@ -122,7 +120,7 @@ class LiveCapture:
             return False
         if message_type == CLOUD or topic.endswith("compressedDepth"):
             return self._with_depth and message_type in _LARGE_TYPES
-        return message_type in (*IMAGES, CAMERA_INFO, TF)
+        return message_type in (*IMAGES, CAMERA_INFO, TF, ODOMETRY)
 
     def _add(self, topic: str, message: Any) -> None:
         if packet := as_packet(message):

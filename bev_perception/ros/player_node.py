@@ -15,15 +15,15 @@ from rclpy.node import Node
 from rosgraph_msgs.msg import Clock
 
 from bev_perception.bags.reader import Bag
-from bev_perception.bags.source import transform_topics
-from bev_perception.messages.kinds import TF
+from bev_perception.messages.kinds import ODOMETRY, TF
 from bev_perception.messages.sensors import tf
 from bev_perception.messages.typestore import serialised
 from bev_perception.recordings.cameras import find_cameras
+from bev_perception.recordings.motion import transform_topics
 from bev_perception.ros.message_types import message_class
 from bev_perception.ros.parameters import Parameters
 from bev_perception.ros.subscription import LATCHED, RELIABLE, Policy, qos
-from bev_perception.sensors.settings import RigSettings, Topics
+from bev_perception.sensors.settings import OptionalTopic, RigSettings, Topics
 from bev_perception.sensors.stamps import SECOND
 from bev_perception.validation import Record, validated
 
@@ -45,6 +45,9 @@ class PlayerSettings(Record):
     image_topics: Topics = Field(
         default=(),
         description="The image topics to play. By default, all the bag's cameras are played.",
+    )
+    odom_topic: OptionalTopic = Field(
+        default="", description="The topic of the vehicle's odometry, if that is to be played."
     )
     info_topics: Topics = Field(
         default=(),
@@ -70,6 +73,8 @@ class PlayerNode(Node):
 
         self._publisher_of: dict[str, Any] = {}
         """The publisher for each topic of the bag that is played."""
+        if topic := settings.odom_topic:
+            self._publisher_of[topic] = self._advertise(topic, ODOMETRY, RELIABLE)
         for camera in cameras:
             image_type = bag.kind(camera.image)
             self._publisher_of[camera.image] = self._advertise(camera.image, image_type, RELIABLE)
@@ -81,7 +86,7 @@ class PlayerNode(Node):
         # Publishers are discovered in order: who acknowledges the last one has found them all.
         self._static_tf = self._advertise("/tf_static", TF, LATCHED)
         self._static_tf.publish(serialised(tf()))
-        for topic, is_static in transform_topics(bag).items():
+        for topic, is_static in transform_topics(bag, cameras).items():
             self._publisher_of[topic] = self._static_tf if is_static else moving_tf
 
         self._playback = self._play(bag, settings.rate)

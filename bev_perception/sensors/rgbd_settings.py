@@ -2,20 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from bev_perception.sensors.settings import topic_name
+from bev_perception.sensors.settings import OptionalTopic
 from bev_perception.sensors.topics import CameraTopics, Content, sibling_info_topic
 from bev_perception.validation import Record
-
-
-def _topic_name_or_empty(typed: str) -> str:
-    return topic_name(typed) if typed.strip() else ""
-
-
-OptionalTopic = Annotated[str, AfterValidator(_topic_name_or_empty)]
 
 
 class RgbdSettings(Record):
@@ -33,7 +26,8 @@ class RgbdSettings(Record):
     )
     depth_topic: OptionalTopic = Field(
         default="",
-        description="The topic of the depth images, which must be aligned to those of image_topic.",
+        description="The topic of the depth images. Unless they are aligned to those of image_topic, "
+        "they need the camera_info beside them, and TF.",
     )
     info_topic: OptionalTopic = Field(
         default="",

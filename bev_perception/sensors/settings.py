@@ -79,6 +79,13 @@ Outline = Annotated[
 """The corners of a polygon in metres, as x, y, x, y and so on. It may be empty."""
 
 
+def _topic_name_or_empty(typed: str) -> str:
+    return topic_name(typed) if typed.strip() else ""
+
+
+OptionalTopic = Annotated[str, AfterValidator(_topic_name_or_empty)]
+
+
 class ImageSettings(Record):
     """The parameters of cameras whose images are each a frame."""
 
@@ -130,6 +137,10 @@ class RigSettings(Record):
         default="",
         description="The TF frame in which the vehicle moves smoothly. "
         "By default, it is found in the TF tree.",
+    )
+    odom_topic: OptionalTopic = Field(
+        default="",
+        description="The topic of the vehicle's nav_msgs/Odometry, if TF does not have its motion.",
     )
     output_frame: FrameName = Field(
         default="",

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from os.path import commonprefix
 
 from bev_perception.sensors.transports import without_transport
 
@@ -86,3 +87,9 @@ def camera_names(image_topics: Sequence[str]) -> list[str]:
         else:
             names.append(path)
     return names
+
+
+def enclosing_namespaces(topics: Sequence[str]) -> list[str]:
+    """Return the namespaces that hold all these absolute topics, from the root's empty one on."""
+    shared = commonprefix([topic.split("/")[:-1] for topic in topics])
+    return ["/".join(shared[: depth + 1]) for depth in range(len(shared))]

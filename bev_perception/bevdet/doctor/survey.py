@@ -5,7 +5,6 @@ from math import degrees
 from pathlib import Path
 from typing import Any
 
-from bev_perception.bags.source import transform_topics
 from bev_perception.bevdet.config import BevDetConfig
 from bev_perception.bevdet.doctor.views_picture import save_views
 from bev_perception.bevdet.pipeline import without_known_tilt
@@ -13,10 +12,12 @@ from bev_perception.bevdet.settings import BevDetSettings
 from bev_perception.bevdet.views.framing import Framing
 from bev_perception.bevdet.views.rig_fit import UnfitError, require_usable
 from bev_perception.errors import PerceptionError
+from bev_perception.recordings.motion import transform_topics
 from bev_perception.recordings.rig import RigRecording
 from bev_perception.recordings.survey import Finding, Survey
 from bev_perception.sensors.body import Body
 from bev_perception.sensors.frame import Frame, View
+from bev_perception.sensors.topics import enclosing_namespaces
 from bev_perception.sensors.transforms import heading
 
 _SQUARE_TOLERANCE = 0.05
@@ -51,9 +52,11 @@ class RigSurvey(Survey[Frame]):
         else:
             cause = self.recording.assembler.tf_state
             yield Finding("warn", "TF", f"velocities will be unknown: {cause}")
-        for topic in transform_topics(self.recording.source):
+        cameras = self.recording.cameras
+        heard = enclosing_namespaces([camera.image for camera in cameras])
+        for topic in transform_topics(self.recording.source, cameras):
             namespace, _, name = topic.rpartition("/")
-            if namespace:
+            if namespace not in heard:
                 remedy = f"remap the node's /{name} to it"
                 yield Finding("warn", "TF", f"{topic} is in a namespace: {remedy}")
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any, Generic, Protocol, TypeVar
 
 from bev_perception.errors import InputError
@@ -60,6 +61,8 @@ class FrameAssembler(ABC, Generic[AnyFrame]):
         """The time between the first and the last exposure of the latest frame."""
         self.tree: TransformTree | None = None
         """The TF tree. An assembler without one is given no TF messages."""
+        self.odom_topic = ""
+        """The topic of the vehicle's Odometry messages. It is empty if TF has its motion."""
         self.on_decoded: Callable[[], None] | None = None
         """What another thread calls when a video's picture is ready, so that `frames` is asked.
 
@@ -77,6 +80,16 @@ class FrameAssembler(ABC, Generic[AnyFrame]):
                 self.tree.add(transform, static=static)
             except InputError as error:
                 self.ledger.note("Transform ignored", error)
+
+    def add_odometry(self, message: Any) -> None:
+        """Take the pose in a nav_msgs/Odometry as a transform of TF."""
+        pose = message.pose.pose
+        transform = SimpleNamespace(
+            header=message.header,
+            child_frame_id=message.child_frame_id,
+            transform=SimpleNamespace(translation=pose.position, rotation=pose.orientation),
+        )
+        self.add_transforms(SimpleNamespace(transforms=[transform]), static=False)
 
     def add_info(self, camera: int, message: Any) -> None:
         self.feeds[camera].add_info(message)

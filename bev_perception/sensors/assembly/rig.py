@@ -19,6 +19,7 @@ from bev_perception.sensors.sync.pictures import Pictures
 from bev_perception.sensors.sync.synchroniser import ImageSet
 from bev_perception.sensors.tf.body_tilt import BodyTilt
 from bev_perception.sensors.tf.placement import Placement
+from bev_perception.sensors.tf.stereo_eyes import StereoEyes
 from bev_perception.sensors.tf.transform_tree import (
     TransformError,
     TransformPendingError,
@@ -50,10 +51,12 @@ class RigAssembler(FrameAssembler[Frame]):
     ) -> None:
         super().__init__(topics, settings.max_skew, live=live)
         self.tree = TransformTree()
+        self.odom_topic = settings.odom_topic
         self.placement = Placement(settings, self.tree)
         self.tf_state = "no set yet"
         """The state of TF, for the user: the frames in use, or what is wrong."""
         self._body_tilt = BodyTilt() if settings.body_tilt else None
+        self._stereo_eyes = StereoEyes(self.tree)
         self._starting = True
         """Whether no frame has been made since the start, or since waiting sets were dropped."""
         self._last_mounted: tuple[ImageSet, _MountedSet] | None = None
@@ -227,7 +230,10 @@ class RigAssembler(FrameAssembler[Frame]):
                 self._wait_for_camera(camera, error, patient)
                 faults[camera] = error
                 continue
-            base_from_camera = base_from_optical @ model.optical_from_image
+            optical_from_image = self._stereo_eyes.optical_from_image(
+                optical_frame, model.optical_from_image, stamp
+            )
+            base_from_camera = base_from_optical @ optical_from_image
             views[camera] = View(image, model.intrinsics, base_from_camera)
         return _MountedSet(base, views, faults)
 

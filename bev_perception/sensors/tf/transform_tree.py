@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, NamedTuple
@@ -163,6 +164,11 @@ class TransformTree:
             self._routes.clear()  # Their static results may hold the link's old pose.
             self._claims.add(child, Claim(parent, pose), stamp_ns(message))
         link.add(stamp_ns(message), pose)
+
+    @property
+    def frames(self) -> Collection[str]:
+        """The names of all frames that have a parent."""
+        return self._link_above.keys()
 
     def lineage(self, frame: str) -> list[str]:
         """Return the frame, its parent, and so on up to the root."""
