@@ -26,8 +26,8 @@ class RgbdSettings(Record):
     )
     depth_topic: OptionalTopic = Field(
         default="",
-        description="The topic of the depth images. Unless they are aligned to those of image_topic, "
-        "they need the camera_info beside them, and TF.",
+        description="The topic of the depth images. Unless they are aligned to those of "
+        "image_topic, they need the camera_info beside them, and TF.",
     )
     info_topic: OptionalTopic = Field(
         default="",

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
-from os.path import commonprefix
+from posixpath import commonpath, dirname
 
 from bev_perception.sensors.transports import without_transport
 
@@ -91,5 +91,5 @@ def camera_names(image_topics: Sequence[str]) -> list[str]:
 
 def enclosing_namespaces(topics: Sequence[str]) -> list[str]:
     """Return the namespaces that hold all these absolute topics, from the root's empty one on."""
-    shared = commonprefix([topic.split("/")[:-1] for topic in topics])
+    shared = commonpath([dirname(topic) for topic in topics]).rstrip("/").split("/")
     return ["/".join(shared[: depth + 1]) for depth in range(len(shared))]
