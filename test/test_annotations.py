@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from bev_perception.deployment.operators import CONTRACTS
 from bev_perception.errors import UnavailableError
 
 ROOT = Path(__file__).parents[1]
@@ -42,3 +43,9 @@ def test_every_annotation_can_be_evaluated():
             except (NameError, TypeError) as error:
                 pytest.fail(f"{file}: {definition}: {error}")
     assert checked > 2000
+
+
+def test_no_operator_postpones_the_annotations_that_type_its_attributes():
+    for contract in CONTRACTS:
+        module = inspect.getmodule(contract.function)
+        assert "annotations" not in vars(module), f"{module.__name__} would export numbers as text"

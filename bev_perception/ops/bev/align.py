@@ -1,7 +1,5 @@
 """The operator that stacks saved BEV features as seen from the current pose, and their saving."""
 
-from __future__ import annotations
-
 from itertools import product
 from math import ceil, gcd, prod
 
@@ -70,7 +68,7 @@ def save(program: Program, current: Buffer, slots: Buffer, capacity: int) -> Buf
 
 
 def _add_kernel(
-    program: Program, name: str, frames: int, maps: Buffer, *arguments: Buffer | int
+    program: Program, name: str, frames: int, maps: Buffer, *arguments: "Buffer | int"
 ) -> None:
     """Add a kernel of align.cu, with a thread for each pack of channels of each frame's map."""
     channels = maps.shape[3]

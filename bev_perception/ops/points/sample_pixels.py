@@ -1,7 +1,5 @@
 """Takes a uniform sample of an image's valid pixels."""
 
-from __future__ import annotations
-
 from math import ceil
 
 import numpy as np
@@ -53,7 +51,7 @@ def sample_pixels(
     valid_counts = program.zeros((batch, blocks_per_image), np.int32)
     taken_counts = program.zeros((batch, blocks_per_image), np.int32)
 
-    def for_each_pixel(kernel: str, *arguments: Buffer | int) -> None:
+    def for_each_pixel(kernel: str, *arguments: "Buffer | int") -> None:
         blocks = blocks_per_image, batch
         program.add(kernels.step(kernel, blocks, _THREADS_PER_BLOCK, *arguments))
 
