@@ -3,7 +3,6 @@
 import logging
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -20,6 +19,7 @@ from bev_perception.benchmark.timing import figures, peak_host_mb
 from bev_perception.errors import PerceptionError
 from bev_perception.messages.sensors import Entry
 from bev_perception.messages.typestore import serialised
+from bev_perception.scratch import scratch_folder
 from bev_perception.seam.family import AnyFamily
 from bev_perception.seam.requests import Case
 from bev_perception.sensors.stamps import SECOND
@@ -37,7 +37,7 @@ def interface_cases(
 
     The new cases keep the baseline of `case`, which is spared reading and messages.
     """
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         parameters = Path(scratch, "parameters.yaml")
         for_any_node = {"/**": {"ros__parameters": scene.parameters | settings}}
         parameters.write_text(yaml.safe_dump(for_any_node))

@@ -18,7 +18,7 @@ from bev_perception.results.boxes.messages import (
     read_detection_array,
 )
 from bev_perception.sensors.frame import Frame
-from bev_perception.sensors.stamps import stamp_ns
+from bev_perception.sensors.stamps import frame_of, stamp_ns
 from bev_perception.sensors.tf.transform_tree import TransformError
 
 _SAME_PLACE = 0.01
@@ -113,7 +113,7 @@ def _read_topic(
         stamp = stamp_ns(message)
         if not all(map(_is_sound, boxes)):
             raise PerceptionError(f"{bag}: {topic} has a box with a NaN or no size at {stamp} ns")
-        labels[stamp] = _Labels(message.header.frame_id.lstrip("/"), boxes)
+        labels[stamp] = _Labels(frame_of(message), boxes)
     return labels
 
 

@@ -10,7 +10,7 @@ from bev_perception.sensors.decoding.encodings import is_measurement
 from bev_perception.sensors.decoding.packets import with_header
 from bev_perception.sensors.settings import MAX_CAMERAS, RigSettings
 from bev_perception.sensors.topics import CameraTopics, sibling_info_topic
-from bev_perception.sensors.transports import COLOUR_TRANSPORTS, without_transport
+from bev_perception.sensors.transports import colour_forms, without_transport
 
 logger = logging.getLogger(__name__)
 
@@ -54,8 +54,7 @@ def first_message(source: Source, topic: str) -> Any:
 
 def find_colour_topic(source: Source, name: str) -> str:
     """Return the image topic of this name, or else its best compressed form."""
-    compressed = [name + transport for transport in COLOUR_TRANSPORTS]
-    return find_topic(source, source.topics_of_type(*IMAGES), name, *compressed)
+    return find_topic(source, source.topics_of_type(*IMAGES), *colour_forms(name))
 
 
 def find_info_topic(source: Source, image: str, frame_id: str, infos: list[str]) -> str | None:

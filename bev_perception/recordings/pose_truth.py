@@ -10,7 +10,7 @@ from bev_perception.results.poses.messages import read_pose_array
 from bev_perception.results.poses.objects import RigidObject
 from bev_perception.results.poses.poses import Pose
 from bev_perception.sensors.rgbd import RgbdFrame
-from bev_perception.sensors.stamps import stamp_ns
+from bev_perception.sensors.stamps import frame_of, stamp_ns
 from bev_perception.sensors.tf.transform_tree import TransformError, TransformTree
 
 
@@ -33,7 +33,7 @@ class PoseTruth:
         self._labels: dict[int, tuple[str, list[Pose]]] = {}
         for _, message in bag.messages([topic]):
             poses = list(read_pose_array(message, by_class))
-            self._labels[stamp_ns(message)] = message.header.frame_id.lstrip("/"), poses
+            self._labels[stamp_ns(message)] = frame_of(message), poses
         # The poses may be in another frame than the camera's, so the recording must read TF.
         self._tree = recording.assembler.tree or TransformTree()
         recording.assembler.tree = self._tree

@@ -17,12 +17,13 @@ from bev_perception.recordings.cameras import (
 )
 from bev_perception.recordings.recording import BagRecording
 from bev_perception.recordings.streams import one_stream_a_camera
-from bev_perception.sensors.assembly.alignment import frame_of, is_aligned, with_depth_info
+from bev_perception.sensors.assembly.alignment import is_aligned, with_depth_info
 from bev_perception.sensors.assembly.rgbd import RgbdAssembler
 from bev_perception.sensors.decoding.encodings import is_colour, is_depth
 from bev_perception.sensors.image import CompressedImage
 from bev_perception.sensors.rgbd import RgbdFrame
 from bev_perception.sensors.rgbd_settings import RgbdSettings
+from bev_perception.sensors.stamps import frame_of
 from bev_perception.sensors.topics import CameraTopics, Content, sibling_info_topic
 
 LabelledFrame = tuple[RgbdFrame, Any]

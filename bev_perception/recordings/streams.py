@@ -19,6 +19,7 @@ from bev_perception.sensors.decoding.encodings import (
 )
 from bev_perception.sensors.decoding.packets import as_packet
 from bev_perception.sensors.decoding.video import VideoDecoder
+from bev_perception.sensors.stamps import frame_of
 from bev_perception.sensors.topics import CameraTopics
 from bev_perception.sensors.transports import without_transport
 
@@ -50,7 +51,7 @@ class _Stream:
     def __init__(self, topics: CameraTopics, first: Any) -> None:
         self.topics = topics
         self.first = first
-        self.frame_id = first.header.frame_id.lstrip("/")
+        self.frame_id = frame_of(first)
         self.raw_topic = without_transport(topics.image)
         self.words = re.findall(r"[a-z]+|\d+", self.raw_topic.lower())
         self.camera_words = [word for word in self.words if word not in _FORM_WORDS]

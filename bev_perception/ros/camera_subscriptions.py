@@ -23,7 +23,7 @@ from bev_perception.sensors.assembly.assembler import AnyFrame, FrameAssembler
 from bev_perception.sensors.decoding.packets import with_header
 from bev_perception.sensors.stamps import stamp_ns
 from bev_perception.sensors.topics import CameraTopics, Content, enclosing_namespaces, is_compressed
-from bev_perception.sensors.transports import COLOUR_TRANSPORTS, VIDEO_TRANSPORTS
+from bev_perception.sensors.transports import VIDEO_TRANSPORTS, colour_forms
 
 _CAMERA_QUEUE_DEPTH = 5
 _TF_QUEUE_DEPTH = 100
@@ -114,7 +114,7 @@ class CameraSubscriptions(Generic[AnyFrame]):
         if topics.content != Content.COLOUR:
             return
         raw_topic = self._node.resolve_topic_name(topics.image)
-        forms = [raw_topic + transport for transport in ("", *COLOUR_TRANSPORTS)]
+        forms = colour_forms(raw_topic)
         best = next(filter(self._node.count_publishers, forms), raw_topic)
         if best not in (raw_topic, self._fallbacks[camera].topic):
             self._fallbacks[camera].close()
@@ -179,9 +179,10 @@ class CameraSubscriptions(Generic[AnyFrame]):
         if isinstance(message, Image) and camera in self._fallbacks:
             # Raw images come, so the publisher need not compress them for us.
             self._fallbacks.pop(camera).close()
-        self._note_arrival(camera, stamp_ns(with_header(message)))
+        stamp = stamp_ns(with_header(message))
+        self._note_arrival(camera, stamp)
         now_ns = self._node.get_clock().now().nanoseconds
-        self._assembler.note_lead(camera, stamp_ns(with_header(message)) - now_ns)
+        self._assembler.note_lead(camera, stamp - now_ns)
         self._assembler.add_image(camera, message)
 
     def _note_arrival(self, camera: int, stamp: int) -> None:

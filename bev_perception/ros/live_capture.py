@@ -18,7 +18,7 @@ from bev_perception.ros.process import start_ros
 from bev_perception.ros.subscription import IMAGE_POLICIES, STATE_POLICIES, Subscription
 from bev_perception.sensors.decoding.packets import as_packet
 from bev_perception.sensors.stamps import SECOND, stamp_ns
-from bev_perception.sensors.transports import COLOUR_TRANSPORTS, without_transport
+from bev_perception.sensors.transports import colour_forms, without_transport
 
 logger = logging.getLogger(__name__)
 
@@ -113,7 +113,7 @@ class LiveCapture:
     def _wants(self, topic: str, message_type: str, published: Collection[str]) -> bool:
         # Listening to the compressed copy of a raw topic would make the driver compress it.
         raw_topic = without_transport(topic)
-        forms = [raw_topic + transport for transport in ("", *COLOUR_TRANSPORTS)]
+        forms = colour_forms(raw_topic)
         if topic.endswith("compressedDepth"):
             forms = [raw_topic]
         if next((form for form in forms if form in published), topic) != topic:

@@ -1,4 +1,4 @@
-"""Time, as integer nanoseconds."""
+"""The headers of messages: their TF frame, and their time as integer nanoseconds."""
 
 from typing import Any
 
@@ -17,3 +17,8 @@ def stamped(message: Any, stamp_ns: int, frame_id: str) -> Any:
     message.header.stamp.sec, message.header.stamp.nanosec = divmod(stamp_ns, SECOND)
     message.header.frame_id = frame_id
     return message
+
+
+def frame_of(message: Any) -> str:
+    """Return the TF frame that a message's header names, without a leading slash."""
+    return message.header.frame_id.lstrip("/")

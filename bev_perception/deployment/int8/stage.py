@@ -3,7 +3,6 @@
 import contextlib
 import io
 import logging
-import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
@@ -16,6 +15,7 @@ from onnxruntime import quantization
 
 from bev_perception.arrays import Array
 from bev_perception.engines.model_folder import Stage
+from bev_perception.scratch import scratch_folder
 
 Example = Mapping[str, Array]
 """The inputs of one run of a stage, by name."""
@@ -132,7 +132,7 @@ class _OneExample:
 
 def _measure_ranges(model: onnx.ModelProto, examples: Sequence[Example]) -> Any:
     """Run the examples, and return the range of each tensor of the convolutions and additions."""
-    with tempfile.TemporaryDirectory() as scratch, _quietly():
+    with scratch_folder() as scratch, _quietly():
         float_path = Path(scratch, "float.onnx")
         onnx.save(model, float_path)
         calibrator = quantization.create_calibrator(

@@ -11,6 +11,7 @@ from bev_perception.arrays import Transform
 from bev_perception.errors import InputError, SetupError
 from bev_perception.sensors.cameras.camera import camera_from_info
 from bev_perception.sensors.depth import depth_from_message
+from bev_perception.sensors.stamps import frame_of
 from bev_perception.sensors.tf.transform_tree import TransformTree
 from bev_perception.sensors.topics import CameraTopics, sibling_info_topic
 
@@ -24,13 +25,8 @@ _LONGEST_BASELINE = 2
 
 def with_depth_info(colour: CameraTopics, depth: CameraTopics) -> CameraTopics:
     """Return the depth's topics with the CameraInfo beside them, unless that is the colour's."""
-    info = sibling_info_topic(depth.image.removesuffix(depth.content.value))
+    info = sibling_info_topic(depth.image)
     return depth if info == colour.info else replace(depth, info=info)
-
-
-def frame_of(message: Any) -> str:
-    """Return the TF frame that a message names."""
-    return message.header.frame_id.lstrip("/")
 
 
 def is_aligned(colour: Any, colour_info: Any, depth: Any, depth_info: Any | None) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bev_perception.errors import ImageError, InputError, SetupError, blamed_on
-from bev_perception.sensors.assembly.alignment import colour_from_depth, frame_of, is_aligned
+from bev_perception.sensors.assembly.alignment import colour_from_depth, is_aligned
 from bev_perception.sensors.assembly.assembler import FrameAssembler
 from bev_perception.sensors.cameras.camera import Camera
 from bev_perception.sensors.cameras.camera_feed import UncalibratedError
@@ -16,6 +16,7 @@ from bev_perception.sensors.depth import Depth, UnalignedDepth, depth_from_messa
 from bev_perception.sensors.image import Image, require_size
 from bev_perception.sensors.registration import Registration, View
 from bev_perception.sensors.rgbd import RgbdFrame
+from bev_perception.sensors.stamps import frame_of
 from bev_perception.sensors.sync.synchroniser import ImageSet
 from bev_perception.sensors.tf.transform_tree import TransformError, TransformTree
 from bev_perception.sensors.topics import CameraTopics, Content

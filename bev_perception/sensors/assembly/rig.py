@@ -71,7 +71,7 @@ class RigAssembler(FrameAssembler[Frame]):
         if self.skew_ns < _LEAST_STAGGER or self._waiting:
             return None
         heads = self.synchroniser.heads
-        images = {camera: head for camera, head in heads.items() if head.item is not None}
+        images = {camera: head for camera, head in heads.items() if head.has_image}
         stamps = [image.stamp for image in images.values()]
         if not stamps or stamps == self._previewed_stamps:
             return None

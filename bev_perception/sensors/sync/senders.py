@@ -11,7 +11,7 @@ from typing import Any
 
 from bev_perception.errors import SetupError
 from bev_perception.sensors.ledger import NeverWorkedError
-from bev_perception.sensors.stamps import SECOND, stamp_ns
+from bev_perception.sensors.stamps import SECOND, frame_of, stamp_ns
 from bev_perception.sensors.topics import CameraTopics
 
 _STUCK_AFTER_IMAGES = 3
@@ -54,7 +54,7 @@ class _Sender:
             self._first_stamp = stamp
         self._images += 1
         self._stamps_differ |= stamp != self._first_stamp
-        self._add_frame_id(message.header.frame_id.lstrip("/"))
+        self._add_frame_id(frame_of(message))
 
     def _add_frame_id(self, frame_id: str) -> None:
         """A camera may be renamed, but a name that comes back is another camera's."""

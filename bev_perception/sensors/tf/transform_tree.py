@@ -11,7 +11,7 @@ import numpy as np
 
 from bev_perception.arrays import Transform
 from bev_perception.errors import InputError, SetupError
-from bev_perception.sensors.stamps import REWIND, SECOND, stamp_ns
+from bev_perception.sensors.stamps import REWIND, SECOND, frame_of, stamp_ns
 from bev_perception.sensors.tf.quaternion_pose import (
     QuaternionPose,
     angle_between,
@@ -149,7 +149,7 @@ class TransformTree:
 
     def add(self, message: Any, *, static: bool) -> None:
         """Take a geometry_msgs/TransformStamped. One that cannot be used raises `InputError`."""
-        parent = message.header.frame_id.lstrip("/")
+        parent = frame_of(message)
         child = message.child_frame_id.lstrip("/")
         pose = _read_pose(message.transform, parent, child)
 
